@@ -1,0 +1,1 @@
+"""Saber reference-to-video: everything but the node schemas."""

@@ -1,0 +1,38 @@
+"""The `saber` command line. Each command is a module with `add_arguments(parser)` and `run(args) -> int`."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from .errors import SaberError
+
+COMMANDS = {
+    "demo": ("launch.demo_command", "make a video with the bundled demo model"),
+    "generate": ("evaluation.generate_command", "queue a file of jobs on ComfyUI servers"),
+    "evaluate": ("evaluation.evaluate_command", "score generated videos against their jobs"),
+    "train": ("training.train_command", "train Saber weights on captioned videos"),
+    "preview": ("training.preview_command", "draw the masked references that training would see"),
+    "build-demo": ("demo.build_command", "train the demo's weights from nothing"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="saber", description="Saber reference-to-video for ComfyUI.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, (module_name, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        # Only the chosen command is imported: the others may need packages that are slow or absent.
+        if words[:1] == [name]:
+            module = importlib.import_module(f".{module_name}", __package__)
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(words)
+    try:
+        return int(args.run(args))
+    except (SaberError, OSError) as error:
+        print(f"saber: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,1 @@
+"""Batch runs over HTTP, and their scores."""

@@ -1,0 +1,1 @@
+"""Get and start a ComfyUI. Importable with the standard library alone."""

@@ -1,0 +1,1 @@
+"""The model's input layout, token packing, families and checkpoint format."""

@@ -1,0 +1,1 @@
+"""Cut out, fit and pad reference pictures."""

@@ -1,0 +1,1 @@
+"""Masked training from video-text pairs."""
