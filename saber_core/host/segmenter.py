@@ -1,0 +1,113 @@
+"""Run SAM, or the host's background-removal model, under ComfyUI's memory management."""
+
+import hashlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import comfy.model_management
+import comfy.model_patcher
+import comfy.utils
+import folder_paths
+import torch
+from torch import Tensor
+
+from ..errors import SaberError
+from ..references.sam_hints import Hints
+
+# segment_anything and OpenCV are imported where they are used, to keep them out of ComfyUI's start.
+if TYPE_CHECKING:
+    from segment_anything.modeling import Sam
+
+    from ..references.sam_picture import Picture
+
+FOLDER = "sams"
+WORKING_MEMORY = 4 * 2**30  # ViT-H's global attention holds three float32 [16, 4096, 4096] tensors at once
+KEPT_EMBEDDINGS = 16  # one for each reference of the largest graph, 4 MB each
+
+
+class BackgroundRemover(Protocol):
+    """What the host's Load Background Removal Model outputs."""
+
+    def encode_image(self, image: Tensor) -> Tensor:
+        """`[B, H, W, 3]` to `[B, H, W]` in 0..1, where 1 is the subject."""
+
+
+class SamSegmenter:
+    """A loaded SAM. It remembers its latest embeddings, so that new hints on the same picture cost one prompt."""
+
+    def __init__(self, sam: "Sam") -> None:
+        self.sam = sam
+        self.patcher = comfy.model_patcher.ModelPatcher(
+            torch.nn.ModuleList([sam]),  # the patcher assigns to `device`, which is read-only on Sam itself
+            load_device=comfy.model_management.get_torch_device(),
+            offload_device=comfy.model_management.unet_offload_device(),
+        )
+        self.embeddings: dict[tuple[torch.Size, bytes], Tensor] = {}
+
+    @torch.inference_mode()
+    def segment(self, image: Tensor, hints: Hints) -> Tensor:
+        """`[H, W, 3]` to a bool mask `[H, W]` on the CPU, which may be empty."""
+        from ..references.sam_picture import to_mask, to_sam_size
+        from ..references.sam_subject import hinted_subject, unprompted_subject
+
+        height, width = image.shape[:2]
+        picture = self._picture(to_sam_size(image).cpu())
+        scale = torch.tensor([picture.width / width, picture.height / height])
+        return to_mask(hinted_subject(picture, hints, scale) if hints else unprompted_subject(picture), height, width)
+
+    def _picture(self, pixels: Tensor) -> "Picture":
+        from ..references.sam_picture import Picture, embed
+
+        check_cancel = comfy.model_management.throw_exception_if_processing_interrupted
+        check_cancel()
+        # SAM's plain torch layers cannot fetch offloaded weights, so it is loaded whole.
+        comfy.model_management.load_models_gpu([self.patcher], memory_required=WORKING_MEMORY, force_full_load=True)
+        key = pixels.shape, hashlib.sha256(pixels.numpy().tobytes()).digest()
+        embedding = self.embeddings.pop(key) if key in self.embeddings else embed(self.sam, pixels).cpu()
+        self.embeddings[key] = embedding
+        if len(self.embeddings) > KEPT_EMBEDDINGS:
+            del self.embeddings[next(iter(self.embeddings))]
+        return Picture(self.sam, embedding, pixels.shape[0], pixels.shape[1], check_cancel)
+
+
+def register_folder() -> None:
+    """Make models/sams a model folder, keeping what other packs and extra_model_paths.yaml put under that name."""
+    folder_paths.add_model_folder_path(FOLDER, str(Path(folder_paths.models_dir) / FOLDER))
+    paths, extensions = folder_paths.folder_names_and_paths[FOLDER]
+    folder_paths.folder_names_and_paths[FOLDER] = paths, {*extensions, *folder_paths.supported_pt_extensions}
+
+
+def load_sam(path: str | Path) -> SamSegmenter:
+    """Load SAM ViT-B, L or H from its original .pth or from the hub's safetensors."""
+    from ..references.sam_weights import build_sam
+
+    name = Path(path).name
+    try:
+        weights = comfy.utils.load_torch_file(str(path), safe_load=True)
+    except Exception as error:  # torch, pickle, zipfile and safetensors each have their own
+        raise SaberError(f"sam_name: {name} is incomplete or is not a weights file. Download it again.") from error
+    try:
+        return SamSegmenter(build_sam(weights))
+    except SaberError as error:
+        raise SaberError(
+            f"sam_name: {name} is not SAM ViT-B, ViT-L or ViT-H: {error}. Choose one of those, such as "
+            "model.safetensors from facebook/sam-vit-base. SAM 2, SAM 3, SAM-HQ and MobileSAM are other models."
+        ) from None
+
+
+def find_subject(segmenter: SamSegmenter | BackgroundRemover, image: Tensor, hints: Hints) -> Tensor:
+    """The subject of `image` `[H, W, 3]` as a bool mask `[H, W]` on the CPU, never an empty one."""
+    if isinstance(segmenter, SamSegmenter):
+        mask = segmenter.segment(image, hints)
+    elif hints:
+        raise SaberError(
+            "points, box: a background-removal model takes neither. Clear them, or connect Load SAM to segmenter."
+        )
+    else:
+        mask = segmenter.encode_image(image[None])[0].cpu() > 0.5
+    if not mask.any():
+        raise SaberError(
+            "segmenter: no subject was found in the picture. With Load SAM, put points on the subject or a box "
+            "round it. Or connect a mask, or set mode to scene to use the whole picture."
+        )
+    return mask
