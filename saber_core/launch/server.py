@@ -1,0 +1,92 @@
+"""Start and stop a real ComfyUI on loopback, with all its files in a folder of ours."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import SaberError
+from . import comfyui, sam
+from .paths import PACK
+
+LOOPBACK = "127.0.0.1"
+PACK_NAME = "saber-r2v"
+START_SECONDS = 600
+CPU_OPTIONS = ("--cpu", "--use-pytorch-cross-attention")
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    base: Path
+    """The folder that holds models/, input/ and output/."""
+    log: Path
+    process: subprocess.Popen[bytes]
+
+    def failure(self, what: str) -> SaberError:
+        tail = self.log.read_text(encoding="utf-8", errors="replace").splitlines()[-20:]
+        return SaberError("\n".join([f"ComfyUI {what}. The end of {self.log}:", *tail]))
+
+
+def add_sam(base: Path) -> None:
+    """Put SAM ViT-B among the models of the server that will run in `base`."""
+    _link(sam.download_sam(), base / "models" / "sams" / sam.FILE_NAME)
+
+
+@contextlib.contextmanager
+def running(host: Path, base: Path, options: Sequence[str] = (), port: int = 0) -> Iterator[Server]:
+    """Run the ComfyUI in `host` with this interpreter and this pack alone. Port 0 stands for any free port."""
+    port = _free_port(port)
+    _link(PACK, base / "custom_nodes" / PACK_NAME)
+    command = [sys.executable, *(["-B"] if comfyui.is_users_own(host) else []), str(host / "main.py")]
+    command += ["--listen", LOOPBACK, "--port", str(port), "--base-directory", str(base)]
+    # The database would go inside `host`, and an extra_model_paths.yaml there can bring in the user's other packs.
+    command += ["--database-url", "sqlite:///:memory:", "--disable-api-nodes"]
+    command += ["--disable-all-custom-nodes", "--whitelist-custom-nodes", PACK_NAME, *options]
+    log = base / "server.log"
+    with log.open("wb") as output:
+        process = subprocess.Popen(command, cwd=base, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+    try:
+        server = Server(f"http://{LOOPBACK}:{port}", base, log, process)
+        _wait_until_listening(server, port)
+        yield server
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def _free_port(port: int) -> int:
+    try:
+        with socket.create_server((LOOPBACK, port)) as probe:
+            return int(probe.getsockname()[1])
+    except (OSError, OverflowError) as error:
+        raise SaberError(f"Cannot listen on port {port}. Choose another. {error}") from error
+
+
+def _wait_until_listening(server: Server, port: int) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while server.process.poll() is None:
+        with contextlib.suppress(OSError), socket.create_connection((LOOPBACK, port), timeout=1):
+            return
+        if time.monotonic() > deadline:
+            raise server.failure(f"did not answer within {START_SECONDS} s")
+        time.sleep(0.1)
+    raise server.failure("stopped while starting")
+
+
+def _link(source: Path, link: Path) -> None:
+    link.parent.mkdir(parents=True, exist_ok=True)
+    if os.name != "nt":
+        link.unlink(missing_ok=True)
+        link.symlink_to(source)
+    # Windows lets only administrators make symbolic links.
+    elif source.is_dir():
+        shutil.copytree(source, link, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*", "runs"))
+    elif not link.exists():
+        Path(shutil.copyfile(source, link.with_suffix(".part"))).rename(link)
