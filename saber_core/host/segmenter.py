@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ..references.sam_picture import Picture
 
 FOLDER = "sams"
-WORKING_MEMORY = 4 * 2**30  # ViT-H's global attention holds three float32 [16, 4096, 4096] tensors at once
+WORKING_MEMORY = 2**30  # float32 activations of ViT-H, with room to spare
 KEPT_EMBEDDINGS = 16  # one for each reference of the largest graph, 4 MB each
 
 

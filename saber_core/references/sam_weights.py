@@ -8,6 +8,7 @@ from segment_anything import sam_model_registry
 from segment_anything.modeling import Sam
 
 from ..errors import SaberError
+from .sam_attention import FusedAttention
 
 VARIANT_BY_WIDTH = {768: "vit_b", 1024: "vit_l", 1280: "vit_h"}
 
@@ -49,6 +50,8 @@ def build_sam(weights: Mapping[str, torch.Tensor]) -> Sam:
     if misfits := sorted({name for name, _ in _shapes(weights) ^ _shapes(sam.state_dict())}):
         raise SaberError(f"{len(misfits)} of its tensors are missing, extra or misshapen, such as {misfits[0]}")
     sam.load_state_dict(weights, assign=True)
+    for block in sam.image_encoder.blocks:
+        block.attn = FusedAttention(block.attn)
     return sam.float().requires_grad_(False)
 
 
