@@ -1,0 +1,35 @@
+"""Reading users' text, and writing files that are either whole or absent."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .errors import SaberError
+
+
+def read_text(path: Path) -> str:
+    """The file's UTF-8 text, without a byte-order mark and with every line ending as `\\n`."""
+    refusal = SaberError(f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in a spreadsheet).')
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise refusal from None
+    # UTF-16 without a byte-order mark is valid UTF-8, with a NUL beside each letter.
+    if "\0" in text:
+        raise refusal
+    return text
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a hidden sibling of `path`, with the same suffix, that replaces it once written without an error."""
+    draft = path.with_name(f".{path.stem[:40]}.{secrets.token_hex(4)}.part{path.suffix}")
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
