@@ -1,8 +1,6 @@
 """Start and stop a real ComfyUI on loopback, with all its files in a folder of ours."""
 
 import contextlib
-import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -13,7 +11,7 @@ from pathlib import Path
 
 from ..errors import SaberError
 from . import comfyui, sam
-from .paths import PACK
+from .paths import PACK, link
 
 LOOPBACK = "127.0.0.1"
 PACK_NAME = "saber-r2v"
@@ -34,16 +32,23 @@ class Server:
         return SaberError("\n".join([f"ComfyUI {what}. The end of {self.log}:", *tail]))
 
 
+def device_options() -> Sequence[str]:
+    """ComfyUI picks an accelerator by itself, but does not start without one unless it is told to."""
+    import torch
+
+    return () if torch.accelerator.is_available() else CPU_OPTIONS
+
+
 def add_sam(base: Path) -> None:
     """Put SAM ViT-B among the models of the server that will run in `base`."""
-    _link(sam.download_sam(), base / "models" / "sams" / sam.FILE_NAME)
+    link(sam.download_sam(), base / "models" / "sams" / sam.FILE_NAME)
 
 
 @contextlib.contextmanager
 def running(host: Path, base: Path, options: Sequence[str] = (), port: int = 0) -> Iterator[Server]:
     """Run the ComfyUI in `host` with this interpreter and this pack alone. Port 0 stands for any free port."""
     port = _free_port(port)
-    _link(PACK, base / "custom_nodes" / PACK_NAME)
+    link(PACK, base / "custom_nodes" / PACK_NAME)
     command = [sys.executable, *(["-B"] if comfyui.is_users_own(host) else []), str(host / "main.py")]
     command += ["--listen", LOOPBACK, "--port", str(port), "--base-directory", str(base)]
     # The database would go inside `host`, and an extra_model_paths.yaml there can bring in the user's other packs.
@@ -78,15 +83,3 @@ def _wait_until_listening(server: Server, port: int) -> None:
             raise server.failure(f"did not answer within {START_SECONDS} s")
         time.sleep(0.1)
     raise server.failure("stopped while starting")
-
-
-def _link(source: Path, link: Path) -> None:
-    link.parent.mkdir(parents=True, exist_ok=True)
-    if os.name != "nt":
-        link.unlink(missing_ok=True)
-        link.symlink_to(source)
-    # Windows lets only administrators make symbolic links.
-    elif source.is_dir():
-        shutil.copytree(source, link, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*", "runs"))
-    elif not link.exists():
-        Path(shutil.copyfile(source, link.with_suffix(".part"))).rename(link)

@@ -1,0 +1,69 @@
+"""Run the pack on a machine that has only Python 3.11 or newer.
+
+usage: python3 run.py COMMAND [ARGUMENTS]
+
+The first run makes an environment in the cache folder, and fetches ComfyUI if you have none.
+"""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+if sys.version_info < (3, 11):  # noqa: UP036 (this file is what a newcomer runs, on whatever Python they have)
+    raise SystemExit(f"saber: Python 3.11 or newer is needed, and this is {sys.version.split()[0]}.")
+
+PACKAGE = "saber_r2v"
+TOOLS = {
+    "test": ("tools.checks", "lint, check types and run the tests; arguments go to pytest"),
+    "workflows": ("tools.workflows.write", "write the files in workflows/ from their source"),
+    "pictures": ("tools.pictures", "redraw the templates' thumbnails and the screenshot"),
+}
+EXTRAS = {"train": ["train"], "preview": ["train"], "build-demo": ["train"], "evaluate": ["evaluate"]}
+ALL_EXTRAS = ["train", "evaluate", "test"]
+
+
+def register_pack() -> None:
+    """Make this folder importable as `saber_r2v`, whatever it is called."""
+    folder = Path(__file__).absolute().parent
+    # Left on the path, the pack's `nodes` could be taken for the host's.
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != folder.resolve()]
+    spec = importlib.util.spec_from_file_location(PACKAGE, folder / "__init__.py")
+    assert spec is not None
+    sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+
+
+def load(name: str) -> Any:
+    return importlib.import_module(f"{PACKAGE}.{name}")
+
+
+def main(words: list[str]) -> int:
+    cli, comfyui, environment = (load(f"saber_core.{name}") for name in ("cli", "launch.comfyui", "launch.environment"))
+    commands = {**cli.COMMANDS, **TOOLS}
+    command = words[0] if words else ""
+    if command not in commands:
+        print(__doc__, *(f"  {name:<12}{summary}" for name, (_, summary) in commands.items()), sep="\n")
+        return 0 if command in ("-h", "--help") else 2
+    # The demo sets itself up, once it has checked its arguments.
+    if command != "demo":
+        host = comfyui.fetch() if command in TOOLS else comfyui.find() or comfyui.fetch()
+        extras = ALL_EXTRAS if command in TOOLS else EXTRAS.get(command, [])
+        environment.install(environment.requirements(host, extras))
+        if not environment.is_active():
+            return environment.hand_over(words)
+    return load(TOOLS[command][0]).main(words[1:]) if command in TOOLS else cli.main(words)
+
+
+# This folder, and the host that a command imports, may be a user's own ComfyUI.
+sys.dont_write_bytecode = True
+# Outside the guard below, because a data loader's worker processes import this file and then the pack.
+register_pack()
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except (load("saber_core.errors").SaberError, OSError) as error:
+        sys.exit(f"saber: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""What maintainers run, through run.py. Not part of the wheel."""

@@ -1,0 +1,52 @@
+"""Drive ComfyUI's web UI in headless Chromium."""
+
+import contextlib
+import json
+import shutil
+import urllib.request
+from collections.abc import Iterator
+
+from playwright.sync_api import Page, sync_playwright
+
+from ..saber_core.launch.paths import PACK
+
+PATIENCE_MS = 300_000
+READY = "!!(window.app?.extensionManager && window.LiteGraph?.registered_node_types?.KSampler)"
+# Without these, a first visit opens with a tour and the stock templates over the graph.
+SETTINGS = {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False}
+
+
+def installed_chromium() -> str | None:
+    """A Chromium on PATH. Without one, Playwright uses its own download."""
+    return next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+
+
+@contextlib.contextmanager
+def web_ui(url: str, width: int = 1600, height: int = 1000) -> Iterator[Page]:
+    """The UI of the server at `url`, ready for use."""
+    urllib.request.urlopen(f"{url}/settings", json.dumps(SETTINGS).encode()).close()
+    with sync_playwright() as playwright:
+        # The page reaches the server and nothing else, although it asks the hub about missing models.
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(executable_path=installed_chromium(), args=["--disable-gpu", offline])
+        page = browser.new_page(viewport={"width": width, "height": height}, locale="en-US")
+        page.set_default_timeout(PATIENCE_MS)
+        page.goto(url)
+        page.wait_for_function(READY)
+        page.wait_for_function("!!app.extensionManager.workflow.activeWorkflow")
+        yield page
+        browser.close()
+
+
+def open_template(page: Page, name: str) -> None:
+    graph = json.loads((PACK / "workflows" / f"{name}.json").read_text(encoding="utf-8"))
+    page.evaluate("([graph, name]) => app.loadGraphData(graph, true, true, name)", [graph, name])
+
+
+def run_graph(page: Page) -> str:
+    """Queue the open graph as the Run button does. Returns the id of the finished job; a failure is raised."""
+    return page.evaluate("""() => new Promise((resolve, reject) => {
+        app.api.addEventListener("execution_success", event => resolve(event.detail.prompt_id), {once: true});
+        app.api.addEventListener("execution_error", event => reject(event.detail.exception_message), {once: true});
+        app.queuePrompt(0, 1).then(() => app.lastNodeErrors && reject(JSON.stringify(app.lastNodeErrors)));
+    })""")

@@ -1,0 +1,1 @@
+"""The one source of the files in workflows/."""
