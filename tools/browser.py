@@ -5,6 +5,7 @@ import json
 import shutil
 import urllib.request
 from collections.abc import Iterator
+from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
 
@@ -50,3 +51,30 @@ def run_graph(page: Page) -> str:
         app.api.addEventListener("execution_error", event => reject(event.detail.exception_message), {once: true});
         app.queuePrompt(0, 1).then(() => app.lastNodeErrors && reject(JSON.stringify(app.lastNodeErrors)));
     })""")
+
+
+def wait_for_video(page: Page) -> float:
+    """Wait until Save Video shows a player with a decoded frame, and return the video's length in seconds."""
+    player = "[...document.querySelectorAll('.dom-widget video')].find(video => video.readyState >= 2)"
+    return float(page.wait_for_function(f"{player}?.duration").json_value())
+
+
+def photograph_graph(page: Page, path: Path) -> None:
+    """Save the open graph as a JPEG, at its natural size."""
+    left, top, margin = 80, 130, 12  # clear of the side bar and the menus
+    width, height = page.evaluate("""() => [0, 1].map(
+        axis => Math.max(...app.graph.groups.map(group => group.pos[axis] + group.size[axis])))""")
+    page.set_viewport_size({"width": int(width) + 2 * left, "height": int(height) + 2 * top})
+    corner = page.evaluate(
+        """offset => {
+            app.canvas.ds.scale = 1;
+            app.canvas.ds.offset = offset;
+            app.canvas.draw(true, true);
+            return app.canvas.canvas.getBoundingClientRect();
+        }""",
+        [left, top],
+    )
+    x, y = corner["x"] + left - margin, corner["y"] + top - margin
+    page.screenshot(
+        path=path, quality=85, clip={"x": x, "y": y, "width": width + 2 * margin, "height": height + 2 * margin}
+    )

@@ -8,6 +8,7 @@ from pathlib import Path
 from PIL import Image
 from tqdm import tqdm
 
+from ..demo import text
 from ..errors import SaberError
 from ..evaluation import graphs
 from ..evaluation.client import Client, Progress, upload_name
@@ -35,11 +36,13 @@ def show(host: Path, photos: Sequence[Path], prompt: str | None, seed: int, port
 
 def demo_graph(photos: Sequence[Path], prompt: str | None, seed: int) -> graphs.Graph:
     """The demo workflow, on the user's photos if there are any."""
+    # The server would refuse these too, but only after it has started and cut out the subjects.
+    text.parse(prompt or "")
+    for photo in photos:
+        _check_picture(photo)
     template = graphs.load_graph(graphs.SHIPPED / "demo.json")
     if not photos:
         return graphs.fill(template, prompt=prompt, seed=seed)
-    for photo in photos:
-        _check_picture(photo)
     return graphs.fill(
         template,
         prompt=demo_settings.PROMPTS[len(photos)] if prompt is None else prompt,

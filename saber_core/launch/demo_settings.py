@@ -1,7 +1,9 @@
 """How the demo model is sampled. After a change here, `run.py workflows` rewrites the demo templates."""
 
-SIZE = {"width": 192, "height": 192}
-LENGTH = 17
+from ..demo.files import FRAMES, SIDE
+
+SIZE = {"width": SIDE, "height": SIDE}
+LENGTH = FRAMES
 FPS = 8
 SAMPLER = {"seed": 0, "steps": 20, "cfg": 2.0, "reference_cfg": 2.0, "shift": 5.0, "sampler_name": "euler"}
 # The share of the frame that each subject takes, by the number of subjects.

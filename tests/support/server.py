@@ -1,7 +1,10 @@
 """The session's real ComfyUI: on the CPU, with the pack, SAM and small random weights in place."""
 
+import av
+import numpy as np
 import pytest
 
+from saber_r2v.saber_core.evaluation.graphs import video_entry
 from saber_r2v.saber_core.launch import comfyui
 from saber_r2v.saber_core.launch import server as launch
 
@@ -18,3 +21,15 @@ def server(tmp_path_factory):
         comfyui.find() or comfyui.fetch(), base, [*launch.CPU_OPTIONS, "--cache-lru", "500"]
     ) as running:
         yield running
+
+
+def frames_of(path):
+    """A video's frames as bytes `[T, H, W, 3]`."""
+    with av.open(str(path)) as video:
+        return np.stack([frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)])
+
+
+def saved_video(server, outputs):
+    """The frames of the video among a run's outputs."""
+    entry = video_entry(outputs)
+    return frames_of(server.base / "output" / entry["subfolder"] / entry["filename"])

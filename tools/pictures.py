@@ -1,0 +1,81 @@
+"""`run.py pictures`: run the demo templates in the web UI, and redraw the thumbnails and the screenshot."""
+
+import argparse
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import av
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from ..saber_core.launch import comfyui, server
+from ..saber_core.launch.paths import PACK
+from . import browser
+from .workflows.graph import Template
+from .workflows.templates import TEMPLATES
+from .workflows.write import FOLDER
+
+SCREENSHOT = PACK / "docs" / "images" / "ui.jpg"
+SIDE, MARGIN = 512, 16
+PAPER, TILE, INK, FAINT = "#1e2126", "#3a3f47", "#f2f2f2", "#aab1bb"
+
+
+def thumbnail(template: Template, frames: Sequence[Image.Image] = ()) -> Image.Image:
+    """The template's name and references, over `frames` of its own result if it has been run."""
+    sheet = Image.new("RGB", (SIDE, SIDE), PAPER)
+    references = [Image.open(PACK / "samples" / name) for name in template.pictures]
+    weights, _, task = template.title.partition(": ")
+    # The template browser lays its own labels over the bottom edge.
+    _caption(sheet, weights, 22, 30, INK)
+    _caption(sheet, task, 60, 22, FAINT)
+    if frames:
+        _row(sheet, references, top=100, height=150)
+        _caption(sheet, "result", 262, 20, FAINT)
+        _row(sheet, frames, top=292, height=150)
+    else:
+        _row(sheet, references, top=120, height=280)
+        _caption(sheet, "references", 412, 20, FAINT)
+    return sheet
+
+
+def _caption(sheet: Image.Image, text: str, top: int, size: int, colour: str) -> None:
+    ImageDraw.Draw(sheet).text((SIDE / 2, top), text, colour, ImageFont.load_default(size), anchor="ma")
+
+
+def _row(sheet: Image.Image, pictures: Sequence[Image.Image], top: int, height: int) -> None:
+    side = min(height, (SIDE - MARGIN) // len(pictures) - MARGIN)
+    left = (SIDE + MARGIN - len(pictures) * (side + MARGIN)) // 2
+    for place, picture in enumerate(pictures):
+        fitted = ImageOps.pad(picture.convert("RGBA"), (side, side), Image.Resampling.LANCZOS)
+        tile = Image.alpha_composite(Image.new("RGBA", fitted.size, TILE), fitted)
+        sheet.paste(tile, (left + place * (side + MARGIN), top + (height - side) // 2))
+
+
+def _first_middle_last(path: Path) -> list[Image.Image]:
+    with av.open(path) as video:
+        frames = [frame.to_image() for frame in video.decode(video=0)]
+    return [frames[0], frames[len(frames) // 2], frames[-1]]
+
+
+def draw_demos(running: server.Server) -> None:
+    with browser.web_ui(running.url, 1900, 1100) as page:
+        for template in (template for template in TEMPLATES if template.is_demo):
+            browser.open_template(page, template.name)
+            browser.run_graph(page)
+            browser.wait_for_video(page)
+            if template.name == "demo":
+                SCREENSHOT.parent.mkdir(parents=True, exist_ok=True)
+                browser.photograph_graph(page, SCREENSHOT)
+            video = running.base / "output" / "video" / f"{template.name}_00001_.mp4"
+            thumbnail(template, _first_middle_last(video)).save(FOLDER / f"{template.name}.jpg", quality=88)
+
+
+def main(words: Sequence[str]) -> int:
+    argparse.ArgumentParser(prog="run.py pictures", description=__doc__).parse_args(words)
+    for template in (template for template in TEMPLATES if not template.is_demo):
+        thumbnail(template).save(FOLDER / f"{template.name}.jpg", quality=88)
+    with tempfile.TemporaryDirectory() as base:
+        server.add_sam(Path(base))
+        with server.running(comfyui.fetch(), Path(base), server.device_options()) as running:
+            draw_demos(running)
+    return 0
