@@ -1,9 +1,11 @@
 """Reading users' text, and writing files that are either whole or absent."""
 
+import hashlib
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 from .errors import SaberError
@@ -33,3 +35,15 @@ def atomic(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def content_hash(path: Path) -> str:
+    """A hash of the file's bytes, which are read again only when the file has changed."""
+    stat = path.stat()
+    return _hash_file(path, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size)
+
+
+@lru_cache(maxsize=65536)
+def _hash_file(path: Path, *_version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]

@@ -1,13 +1,11 @@
 """ComfyUI's HTTP API: upload a picture, run a graph with progress, download a result."""
 
 import asyncio
-import hashlib
 import json
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,7 +13,7 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from ..errors import SaberError
-from ..files import atomic
+from ..files import atomic, content_hash
 from .graphs import Graph, Outputs, title
 
 UPLOAD_FOLDER = "saber"
@@ -40,17 +38,6 @@ class Progress:
 
 
 OnProgress = Callable[[Progress], object]
-
-
-def content_hash(path: Path) -> str:
-    stat = path.stat()
-    return _hash_file(path, stat.st_mtime_ns, stat.st_size)
-
-
-@lru_cache(maxsize=4096)
-def _hash_file(path: Path, *_version: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def upload_name(path: Path) -> str:

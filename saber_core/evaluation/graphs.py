@@ -10,6 +10,7 @@ from typing import Any
 
 from ..errors import SaberError
 from ..files import read_text
+from ..model.geometry import TOKEN, latent_shape
 
 Graph = dict[str, dict[str, Any]]
 Outputs = dict[str, dict[str, Any]]
@@ -22,6 +23,7 @@ SOCKETS = {
     "BerniniConditioning": [f"reference_images.reference_image_{index}" for index in range(8)],
     "WanVaceToVideo": ["reference_image"],
 }
+SMALLEST_VIDEO = {"width": TOKEN, "height": TOKEN, "length": 1}
 VIDEO_SUFFIXES = (".mp4", ".webm", ".mkv", ".mov")
 
 
@@ -202,21 +204,14 @@ def _set_seed(graph: Graph, encoder: str, seed: int) -> None:
 
 
 def _set_size(graph: Graph, encoder: str, width: int | None, height: int | None, length: int | None) -> None:
-    # Checked here because the stock nodes would round these without a word.
-    pads = [node for node in graph.values() if node["class_type"] == PAD]
-    for side, pixels in (("width", width), ("height", height)):
-        if pixels is None:
-            continue
-        if pixels < 16 or pixels % 16:
-            raise SaberError(
-                f"The {side} is {pixels}. Use a multiple of 16, such as {max(16, round(pixels / 16) * 16)}."
-            )
-        for node in (graph[encoder], *pads):
-            node["inputs"][side] = pixels
-    if length is not None:
-        if length < 1 or length % 4 != 1:
-            raise SaberError(f"The length is {length}. Use 1+4n frames, such as {max(1, length // 4 * 4 + 1)}.")
-        graph[encoder]["inputs"]["length"] = length
+    inputs = graph[encoder]["inputs"]
+    given = {name: n for name, n in (("width", width), ("height", height), ("length", length)) if n is not None}
+    # Checked here because the stock nodes would round these without a word. A linked value is the server's to check.
+    known = {name: inputs[name] for name in SMALLEST_VIDEO if isinstance(inputs.get(name), int)}
+    latent_shape(**(SMALLEST_VIDEO | known | given))
+    inputs.update(given)
+    for pad in (node["inputs"] for node in graph.values() if node["class_type"] == PAD):
+        pad.update({side: given[side] for side in ("width", "height") if side in given})
 
 
 def _chains(graph: Graph, encoder: str) -> list[_Chain]:

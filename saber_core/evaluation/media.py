@@ -1,0 +1,43 @@
+"""Videos and cut-outs as the uint8 arrays that the metrics take."""
+
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image, ImageOps
+
+from ..errors import SaberError
+
+# No metric looks at more, so a video's memory does not grow with its resolution.
+FRAME_SIDE = 384
+CUTOUT_SIDE = 2048
+MAX_FRAMES = 2000
+
+
+def read_frames(path: Path) -> np.ndarray:
+    """`[T, H, W, 3]`, with the longer side at most `FRAME_SIDE`."""
+    frames = []
+    try:
+        with path.open("rb") as file, av.open(file, "r") as container:
+            for stream in container.streams.video[:1]:
+                zoom = min(1, FRAME_SIDE / max(stream.width, stream.height, 1))
+                width, height = (max(1, round(side * zoom)) for side in (stream.width, stream.height))
+                for frame in container.decode(stream):
+                    frames.append(frame.to_ndarray(width=width, height=height, format="rgb24", interpolation="AREA"))
+                    if len(frames) > MAX_FRAMES:
+                        raise SaberError(f"{path.name} is over the limit of {MAX_FRAMES} frames. Cut it shorter.")
+                if len(frames) < stream.frames:
+                    raise SaberError(f"{path.name} ends after {len(frames)} of {stream.frames} frames. Make it again.")
+    except av.FFmpegError as error:
+        raise SaberError(f"{path.name} cannot be decoded ({error.strerror}). Make it again.") from None
+    if not frames:
+        raise SaberError(f"{path.name} has no frames. Make it again.")
+    return np.stack(frames)
+
+
+def read_rgba(path: Path) -> np.ndarray:
+    """`[H, W, 4]`, upright, with the longer side at most `CUTOUT_SIDE`."""
+    with Image.open(path) as file:
+        picture = ImageOps.exif_transpose(file).convert("RGBA")
+    picture.thumbnail((CUTOUT_SIDE, CUTOUT_SIDE))
+    return np.array(picture)
