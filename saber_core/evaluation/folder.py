@@ -1,10 +1,13 @@
 """A folder of generated videos: `<id>.mp4`, what made each in `records/`, and replaced ones in `earlier/`."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+
+from PIL import Image
 
 from ..files import atomic, content_hash, read_text
 from .graphs import VIDEO_SUFFIXES
@@ -36,9 +39,8 @@ class VideoFolder:
         return record if video and content_hash(video) == record.video else None
 
     def add(self, job_id: str, request: dict[str, Any], graph: str, video: Path, cutouts: Sequence[Path]) -> Path:
-        """Move downloaded files into place. The video goes last, so a job stopped part way is not finished."""
-        names = [cutout.replace(self.records / f"{content_hash(cutout)}.png").name for cutout in cutouts]
-        record = Record(request, graph, content_hash(video), names)
+        """Put downloaded files in place. The video goes last, so a job stopped part way is not finished."""
+        record = Record(request, graph, content_hash(video), [self._keep_cutout(cutout) for cutout in cutouts])
         for old in self._videos(job_id):
             self._set_aside(job_id, old)
         with atomic(self._record_path(job_id)) as draft:
@@ -50,6 +52,15 @@ class VideoFolder:
 
     def _record_path(self, job_id: str) -> Path:
         return self.records / f"{job_id}.json"
+
+    def _keep_cutout(self, download: Path) -> str:
+        """Stored once, by its pixels: each run's copy differs in the graph that the server writes into it."""
+        with Image.open(download) as cutout:
+            name = f"{hashlib.sha256(cutout.tobytes()).hexdigest()[:24]}-{cutout.width}.png"
+            if not (self.records / name).exists():
+                with atomic(self.records / name) as draft:
+                    cutout.save(draft)
+        return name
 
     def _set_aside(self, job_id: str, video: Path) -> None:
         kept = self.path / "earlier" / f"{job_id}.{content_hash(video)[:12]}{video.suffix}"

@@ -281,7 +281,10 @@ def _adapt(chain: _Chain, reference: Reference, segmenters: Sequence[Any], scale
             inputs["image"] = reference.name
             node["_meta"] = {"title": "Load Image"}
         elif node["class_type"] == SEGMENT:
-            inputs.update(mode="scene" if reference.scene else "subject", mask_marks="auto")
+            inputs["mode"] = "scene" if reference.scene else "subject"
+            # "subject" was said of a mask painted on the template's picture, and would invert a job's cut-out.
+            if inputs.get("mask_marks") == "subject":
+                inputs["mask_marks"] = "auto"
             inputs.update({name: "" for name in ("points", "box") if name in inputs})
             if reference.scene:
                 inputs.pop("segmenter", None)
