@@ -1,0 +1,27 @@
+"""Node schemas. Ids, input names and output order are public: saved workflows and API clients hold them."""
+
+from comfy_api.latest import ComfyExtension, io
+
+from ..saber_core.host.samples import install_samples
+from ..saber_core.host.segmenter import register_folder
+from .loaders import SaberLoadDemo, SaberLoadModel, SaberLoadSAM, SaberPatchModel
+from .references import SaberPadReference, SaberSegmentReference
+from .sampling import SaberEncodeReferences, SaberSampler
+
+
+class SaberExtension(ComfyExtension):
+    async def on_load(self) -> None:
+        register_folder()
+        install_samples()
+
+    async def get_node_list(self) -> list[type[io.ComfyNode]]:
+        return [
+            SaberLoadModel,
+            SaberPatchModel,
+            SaberLoadDemo,
+            SaberLoadSAM,
+            SaberSegmentReference,
+            SaberPadReference,
+            SaberEncodeReferences,
+            SaberSampler,
+        ]

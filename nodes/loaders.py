@@ -1,0 +1,121 @@
+"""Nodes that load or adapt weights."""
+
+from typing import Any
+
+import folder_paths
+from comfy_api.latest import io
+
+from ..saber_core.host import demo, loading, segmenter
+from ..saber_core.model.family import FAMILIES
+from .common import CATEGORY, Segmenter
+
+NO_ADAPTER = "none"
+
+
+def family_input() -> io.Input:
+    return io.Combo.Input(
+        "family",
+        options=["auto", *FAMILIES],
+        tooltip="auto reads the metadata that `saber train` writes. Phantom's files have none: choose phantom.",
+    )
+
+
+def model_output() -> io.Output:
+    return io.Model.Output(tooltip="Connect it to both Encode References and the sampler.")
+
+
+class SaberLoadModel(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="SaberLoadModel",
+            display_name="Load Saber Model",
+            category=CATEGORY,
+            description="Loads a Saber checkpoint, Wan 2.1 T2V with a Saber adapter, or Phantom. "
+            "No Saber weights are published: `saber train` makes them.",
+            inputs=[
+                io.Combo.Input(
+                    "model_name",
+                    options=folder_paths.get_filename_list("diffusion_models"),
+                    tooltip="A file in models/diffusion_models.",
+                ),
+                family_input(),
+                io.Combo.Input(
+                    "adapter_name",
+                    options=[NO_ADAPTER, *folder_paths.get_filename_list("loras")],
+                    tooltip="An adapter from `saber train`, in models/loras. It needs the base it was trained on.",
+                ),
+                io.Combo.Input(
+                    "weight_dtype",
+                    options=["default", "fp8_e4m3fn", "fp8_e4m3fn_fast", "fp8_e5m2"],
+                    tooltip="As in Load Diffusion Model: fp8 halves the weights' memory.",
+                ),
+            ],
+            outputs=[model_output()],
+        )
+
+    @classmethod
+    def execute(cls, model_name: str, family: str, adapter_name: str, weight_dtype: str) -> io.NodeOutput:
+        adapter = None if adapter_name == NO_ADAPTER else adapter_name
+        return io.NodeOutput(loading.load_model(model_name, family, adapter, weight_dtype))
+
+
+class SaberPatchModel(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="SaberPatchModel",
+            display_name="Use Model as Saber",
+            category=CATEGORY,
+            description="Makes a MODEL from any loader, GGUF included, read the references from Encode References.",
+            inputs=[io.Model.Input("model", tooltip="Saber or Phantom weights, from any loader."), family_input()],
+            outputs=[model_output()],
+        )
+
+    @classmethod
+    def execute(cls, model: Any, family: str) -> io.NodeOutput:
+        return io.NodeOutput(loading.patch_loaded_model(model, family))
+
+
+class SaberLoadDemo(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="SaberLoadDemo",
+            display_name="Load Saber Demo",
+            category=CATEGORY,
+            description="A miniature trained by this pack on procedural clips, for 192x192 and 17 frames. "
+            "It shows the method at work, and is not the paper's model.",
+            outputs=[
+                model_output(),
+                io.Clip.Output(tooltip="Knows a few dozen words, and lists them when it meets another."),
+                io.Vae.Output(tooltip="The demo's own codec. It does not fit other Wan models."),
+            ],
+        )
+
+    @classmethod
+    def execute(cls) -> io.NodeOutput:
+        return io.NodeOutput(demo.load_model(), demo.load_text_encoder(), demo.load_vae())
+
+
+class SaberLoadSAM(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="SaberLoadSAM",
+            display_name="Load SAM",
+            category=CATEGORY,
+            description="Loads Segment Anything (ViT-B, L or H) for Segment Reference.",
+            inputs=[
+                io.Combo.Input(
+                    "sam_name",
+                    options=folder_paths.get_filename_list(segmenter.FOLDER),
+                    tooltip="A file in models/sams: the original .pth, or the hub's safetensors.",
+                )
+            ],
+            outputs=[Segmenter.Output(display_name="segmenter", tooltip="For Segment Reference.")],
+        )
+
+    @classmethod
+    def execute(cls, sam_name: str) -> io.NodeOutput:
+        return io.NodeOutput(segmenter.load_sam(folder_paths.get_full_path_or_raise(segmenter.FOLDER, sam_name)))

@@ -1,0 +1,85 @@
+"""Refusals for models and runs that would otherwise fail late, or give a wrong video in silence."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import comfy.ldm.wan.model
+import comfy.lora
+
+from ..errors import SaberError
+from ..model.family import Family
+from ..model.geometry import LATENT_CHANNELS, video_size
+from ..model.inputs import EncodedReferences
+
+PATCH_EMBEDDING = "diffusion_model.patch_embedding.weight"
+GRID_PATCHES = ("attn1_patch", "attn2_patch", "double_block")
+RIVAL_CONDITIONS = {
+    "time_dim_concat": "the stock Phantom node",
+    "context_latents": "Bernini Conditioning",
+    "vace_frames": "the VACE node",
+    "concat_latent_image": "an image-to-video node",
+    "reference_latents": "Reference Latent",
+    "area": "an area-conditioning node",
+}
+
+
+def check_architecture(model: Any) -> None:
+    dit = getattr(model.model, "diffusion_model", model.model)
+    kind = None
+    if hasattr(dit, "vace_blocks"):
+        kind = "a VACE model, whose side blocks need every token"
+    elif type(dit) is not comfy.ldm.wan.model.WanModel:
+        kind = f"a {type(dit).__name__}"
+    elif dit.out_dim != LATENT_CHANNELS:
+        kind = "Wan 2.2 5B, which has another VAE and a timestep for each frame"
+    elif dit.model_type != "t2v" or dit.ref_conv is not None:
+        kind = "a Wan image-to-video or control model"
+    if kind:
+        raise SaberError(f"model is {kind}. Use a Saber checkpoint, Wan 2.1 T2V with a Saber adapter, or Phantom.")
+
+
+def check_channels(model: Any, family: Family) -> None:
+    """Counts the input channels as they are once LoRAs apply, since an adapter widens the first layer."""
+    weight = model.model.diffusion_model.patch_embedding.weight
+    channels = comfy.lora.calculate_shape(model.patches.get(PATCH_EMBEDDING, []), weight, PATCH_EMBEDDING)[1]
+    if channels != family.channels:
+        raise SaberError(
+            f"model takes {channels} input channels, but the {family.name} family needs {family.channels}. "
+            "Plain Wan T2V becomes Saber through an adapter made by `saber train`; Phantom weights need family phantom."
+        )
+
+
+def check_references(references: EncodedReferences, family: Family, latent: Sequence[int]) -> None:
+    if references.family != family:
+        raise SaberError(
+            f"the references were encoded for another model ({references.family.name}) than the sampler's "
+            f"({family.name}). Connect the same model to Encode References and to the sampler."
+        )
+    if tuple(latent[1:]) != (LATENT_CHANNELS, *references.shape):
+        size = "{}x{} with {} frames".format
+        actual = size(*video_size((latent[2], latent[3], latent[4]))) if len(latent) == 5 else "not a video"
+        raise SaberError(
+            f"the references were encoded for {size(*video_size(references.shape))}, but latent_image is {actual}. "
+            "Use the latent that Encode References outputs, or give both the same size."
+        )
+
+
+def check_entry(entry: Mapping[str, Any], text_dim: int) -> None:
+    for key, source in RIVAL_CONDITIONS.items():
+        if entry.get(key) is not None:
+            raise SaberError(f"the conditioning also went through {source}, which cannot be combined. Remove it.")
+    text = entry.get("cross_attn")
+    if text is not None and text.shape[-1] != text_dim:
+        raise SaberError(
+            f"the prompt was encoded to {text.shape[-1]} features, but the model reads {text_dim}. Connect the "
+            "model's own text encoder: umT5 (type wan) for Wan and Phantom, or Load Saber Demo's for the demo."
+        )
+
+
+def check_patches(transformer_options: Mapping[str, Any], family: Family) -> None:
+    for name in GRID_PATCHES:
+        for patch in transformer_options.get("patches", {}).get(name, []) if family.attention_mask else []:
+            raise SaberError(
+                f"model carries the patch {getattr(patch, '__name__', type(patch).__name__)} ({name}), which reads "
+                "the whole token grid, while Saber drops tokens. Remove the node that adds it."
+            )

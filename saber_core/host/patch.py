@@ -1,0 +1,99 @@
+"""Put references on the host's own Wan, through three stateless wrappers and no copied forward pass."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import comfy.conds
+import torch
+from comfy.patcher_extension import WrappersMP
+from torch import Tensor
+
+from ..errors import SaberError
+from ..model.family import Family
+from ..model.geometry import token_count
+from ..model.inputs import EncodedReferences
+from ..model.packing import with_packing
+from . import checks
+from .conditioning import KEY, UNPATCHED, carried_by, first_carried
+
+NAME = "saber"
+FRAMES = "saber_frames"
+TOKENS = "saber_tokens"
+
+
+def patch(model: Any, family: Family) -> Any:
+    """A clone of the MODEL that understands the conditioning from Encode References."""
+    checks.check_architecture(model)
+    model = model.clone()
+    model.set_attachments(NAME, family)
+    # The host reads this when it decides how many guidance passes fit into one batch.
+    model.add_object_patch("memory_usage_factor_conds", (FRAMES,))
+    for kind, wrapper in (
+        (WrappersMP.OUTER_SAMPLE, _unpack_references),
+        (WrappersMP.PREPARE_SAMPLING, _reserve_memory),
+        (WrappersMP.DIFFUSION_MODEL, _append_references),
+    ):
+        model.remove_wrappers_with_key(kind, NAME)
+        model.add_wrapper_with_key(kind, NAME, wrapper)
+    return model
+
+
+def family_of(model: Any) -> Family:
+    family: Family | None = model.get_attachment(NAME)
+    if family is None:
+        raise SaberError(UNPATCHED)
+    return family
+
+
+def _unpack_references(executor: Any, noise: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Once a run, before the weights load: check it, and turn each parcel into conds that the host can batch."""
+    guider = executor.class_obj
+    model = guider.model_patcher
+    family = family_of(model)
+    entries = [entry for group in guider.conds.values() for entry in group]
+    some = first_carried(entries)
+    if some is None:
+        raise SaberError("the conditioning carries no references. Pass both prompts through Encode References.")
+    checks.check_channels(model, family)
+    checks.check_patches(guider.model_options["transformer_options"], family)
+    for entry in entries:
+        references = carried_by(entry) or some.absent()
+        checks.check_references(references, family, noise.shape)
+        checks.check_entry(entry, model.model.diffusion_model.text_dim)
+        _unpack(entry, references, model.load_device)
+    return executor(noise, *args, **kwargs)
+
+
+def _unpack(entry: dict[str, Any], references: EncodedReferences, device: torch.device) -> None:
+    # The entry is this run's own copy, but its `model_conds` still belongs to the cached conditioning.
+    conds = {key: cond for key, cond in entry["model_conds"].items() if key != KEY}
+    if references.tokens.numel():
+        # Context windows would slice a plain tensor cond, and CONDRegular would batch different token lists.
+        conds[FRAMES] = comfy.conds.CONDList([references.frames.to(device)])
+        conds[TOKENS] = comfy.conds.CONDConstant(references.tokens.to(device))
+    if references.video_channels is not None:
+        entry["noise_concat"] = references.video_channels.to(device)
+    entry["model_conds"] = conds
+
+
+def _reserve_memory(executor: Any, model: Any, shape: Sequence[int], conds: Any, *args: Any, **kwargs: Any) -> Any:
+    """Wan's estimate counts video tokens only. The width is scaled, since context windows clamp the frames."""
+    kept = [entry["model_conds"].get(TOKENS) for group in conds.values() for entry in group]
+    extra = max((tokens.cond.shape[1] for tokens in kept if tokens is not None), default=0)
+    frames = min(shape[2], getattr(model.model_options.get("context_handler"), "context_length", shape[2]))
+    width = math.ceil(shape[4] * (1 + extra / token_count((frames, shape[3], shape[4]))))
+    return executor(model, [*shape[:4], width], conds, *args, **kwargs)
+
+
+def _append_references(
+    executor: Any, x: Tensor, t: Tensor, text: Tensor, image: Any, appended: Any, options: dict[str, Any], **kwargs: Any
+) -> Any:
+    """Every pass: the references follow the video in time, less the tokens that the mask rules out."""
+    frames, tokens = kwargs.pop(FRAMES, None), kwargs.pop(TOKENS, None)
+    if frames is not None:
+        appended = frames[0]
+        if tokens.shape[1] < token_count(appended.shape[2:]):
+            video_tokens = token_count((x.shape[2], x.shape[3], x.shape[4]))
+            options = with_packing(options, len(executor.class_obj.blocks), video_tokens, tokens)
+    return executor(x, t, text, image, appended, options, **kwargs)

@@ -1,0 +1,61 @@
+"""The `saber` metadata entry of checkpoints and adapters."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from ..errors import SaberError
+from .family import FAMILIES, SABER, Family
+
+FORMAT = 1
+KEY = "saber"
+SAFETENSORS_SUFFIXES = (".safetensors", ".sft")
+
+
+def describe(training: Mapping[str, Any], attention_mask: bool) -> dict[str, str]:
+    """The metadata of a file that the trainer writes."""
+    entry = {"format": FORMAT, "family": SABER.name, "attention_mask": attention_mask, "training": training}
+    return {KEY: json.dumps(entry)}
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    """Reads the header alone, which is enough to notice a truncated file before a long load."""
+    if path.suffix.lower() not in SAFETENSORS_SUFFIXES:
+        return {}
+    try:
+        with safe_open(path, framework="pt") as file:
+            return file.metadata() or {}
+    except SafetensorError as error:
+        raise SaberError(f"{path.name} is truncated or damaged ({error}). Download or copy it again.") from error
+
+
+def family_in(metadata: Mapping[str, str], name: str) -> Family | None:
+    """The family that a file's metadata declares, or None for a file that this pack did not write."""
+    if KEY not in metadata:
+        return None
+    try:
+        entry = json.loads(metadata[KEY])
+        version = int(entry["format"])
+        if version <= FORMAT:
+            family = FAMILIES[entry["family"]]
+            return replace(family, attention_mask=bool(entry.get("attention_mask", family.attention_mask)))
+    except (ValueError, KeyError, TypeError) as error:
+        raise SaberError(f"{name} has a damaged '{KEY}' metadata entry ({error!r}). Export it again.") from error
+    raise SaberError(f"{name} is in checkpoint format {version}, and this pack reads up to {FORMAT}. Update the pack.")
+
+
+def choose_family(choice: str, declared: Family | None) -> Family:
+    """Settles a node's `family` input against what the files declare."""
+    if declared is None and choice == "auto":
+        raise SaberError(
+            "family is auto, but these weights carry no Saber metadata, and tensor shapes cannot tell Phantom from "
+            "plain Wan, nor Saber from Wan 2.2 I2V. Set family to phantom for Phantom weights. For Saber, choose an "
+            "adapter or checkpoint made by `saber train`, or set family to saber."
+        )
+    if declared is not None and choice not in ("auto", declared.name):
+        raise SaberError(f"family is {choice}, but the weights declare {declared.name}. Set family to auto.")
+    return declared or FAMILIES[choice]

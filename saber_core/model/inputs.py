@@ -1,0 +1,85 @@
+"""The model's input, built the same way for training and for sampling. Latents are in Wan's normalised space.
+
+| channels | video frames | reference frames |
+| -------- | ------------ | ---------------- |
+| 0-15     | z_t          | z_ref            |
+| 16-19    | zeros        | the mask         |
+| 20-35    | z_zero       | z_ref            |
+"""
+
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .family import Family
+from .geometry import CELL, LATENT_CHANNELS, PATCH, LatentShape
+
+MASK_CHANNELS = 4
+
+
+def latent_mask(mask: Tensor) -> Tensor:
+    """`[K, H, W]` bool to `[K, h, w]` bool: a cell is set if any of its pixels is, so thin things survive."""
+    return _any_in_squares(mask, CELL)
+
+
+def token_mask(cells: Tensor) -> Tensor:
+    """`[K, h, w]` bool to `[K, h/2, w/2]` bool: a token is valid if any of its cells is set."""
+    return _any_in_squares(cells, PATCH)
+
+
+def kept_tokens(cells: Tensor, attention_mask: bool) -> Tensor:
+    """`[K, h, w]` bool to the `[N]` int64 places, counted from the first reference token, of the tokens that stay."""
+    valid = token_mask(cells).flatten()
+    return valid.nonzero()[:, 0] if attention_mask else torch.arange(len(valid))
+
+
+def reference_frames(z_ref: Tensor, cells: Tensor) -> Tensor:
+    """`[B, 16, K, h, w]` latents and `[B, K, h, w]` masks to the `[B, 36, K, h, w]` frames that follow the video."""
+    mask = cells[:, None].to(z_ref).expand(-1, MASK_CHANNELS, -1, -1, -1)
+    return torch.cat([z_ref, mask, z_ref], dim=1)
+
+
+def video_channels(z_zero: Tensor) -> Tensor:
+    """`[B, 16, T, h, w]` to the `[B, 20, T, h, w]` channels that stand beside the noisy video."""
+    return F.pad(z_zero, (0, 0, 0, 0, 0, 0, MASK_CHANNELS, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedReferences:
+    """All that a sampling run needs to know about its references."""
+
+    family: Family
+    shape: LatentShape
+    frames: Tensor
+    """`[1, family.channels, K, h, w]`"""
+    tokens: Tensor
+    """`[1, N]`, from `kept_tokens`"""
+    video_channels: Tensor | None
+    """`[1, 20, T, h, w]`, for a family that has them"""
+
+    @classmethod
+    def build(
+        cls, family: Family, shape: LatentShape, z_ref: Tensor, cells: Tensor, z_zero: Tensor | None
+    ) -> "EncodedReferences":
+        """From `[1, 16, K, h, w]` latents, `[K, h, w]` masks and, if `needs_grey_video`, that video's latent."""
+        tokens = kept_tokens(cells, family.attention_mask)[None]
+        if z_zero is None:
+            return cls(family, shape, z_ref, tokens, None)
+        return cls(family, shape, reference_frames(z_ref, cells[None]), tokens, video_channels(z_zero))
+
+    def absent(self) -> "EncodedReferences":
+        """What guidance's `none` pass sees in their place."""
+        if self.family.zeroed_none_pass:
+            return replace(self, frames=torch.zeros_like(self.frames))
+        return replace(self, frames=self.frames[:, :, :0], tokens=self.tokens[:, :0])
+
+
+def needs_grey_video(family: Family) -> bool:
+    return family.channels > LATENT_CHANNELS
+
+
+def _any_in_squares(mask: Tensor, side: int) -> Tensor:
+    rows = mask.unflatten(-2, (-1, side)).amax(-2)
+    return rows.unflatten(-1, (-1, side)).amax(-1)
