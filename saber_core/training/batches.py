@@ -1,0 +1,141 @@
+"""Which clips each process sees at each step, and their samples padded into batches."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.random import Generator
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import DataLoader, Dataset
+
+from ..errors import SaberError
+from ..model.geometry import LatentShape, token_count
+from ..model.inputs import kept_tokens, latent_mask
+from .config import TrainConfig
+from .samples import Clips, Sample, draw_sample
+
+PAD_TOKENS_TO = 32
+"""Few distinct lengths mean few attention kernels to plan."""
+SPLIT, ORDER, TRAIN, HELD_OUT = range(4)
+"""Independent random streams."""
+
+
+class Batch(NamedTuple):
+    videos: Tensor
+    text: Tensor
+    """`[B, L, D]`"""
+    pictures: Tensor
+    """`[R, H, W, 4]` uint8: the references of all samples, one after another"""
+    present: Tensor
+    """`[R]`: each picture's place among the `B * K` reference frames"""
+    cells: Tensor
+    """`[B, K, h, w]` bool"""
+    tokens: Tensor
+    """`[B, N]`: each sample's kept reference tokens, then padding"""
+    real: Tensor | None
+    """`[B, N]` bool, false on padding; None if there is none"""
+    times: Tensor
+    """`[B]`"""
+    noise_seeds: list[int]
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch._make(item.to(device, non_blocking=True) if isinstance(item, Tensor) else item for item in self)
+
+
+def collate(samples: Sequence[Sample], shape: LatentShape, attention_mask: bool) -> Batch:
+    cells = [latent_mask(sample.references[..., 3]) > 0 for sample in samples]
+    tokens = [kept_tokens(mask, attention_mask) for mask in cells]
+    counts = torch.tensor([len(kept) for kept in tokens])
+    frames = max(map(len, cells))
+    padded, real = pad_sequence(tokens, batch_first=True), None
+    if counts.min() < counts.max():
+        length = math.ceil(padded.shape[1] / PAD_TOKENS_TO) * PAD_TOKENS_TO
+        # The key mask is given to the attention whose keys are this many, which must not also be the text's length.
+        length += token_count(shape) + length == len(samples[0].text)
+        padded, real = F.pad(padded, (0, length - padded.shape[1])), torch.arange(length) < counts[:, None]
+    return Batch(
+        videos=torch.stack([sample.video for sample in samples]),
+        text=torch.stack([sample.text for sample in samples]),
+        pictures=torch.cat([sample.references for sample in samples]),
+        present=torch.cat([row * frames + torch.arange(len(mask)) for row, mask in enumerate(cells)]),
+        cells=pad_sequence(cells, batch_first=True),
+        tokens=padded,
+        real=real,
+        times=torch.tensor([sample.time for sample in samples]),
+        noise_seeds=[sample.noise_seed for sample in samples],
+    )
+
+
+class Batches(Dataset[Batch]):
+    """Indexed by a list of (clip, sample number)."""
+
+    def __init__(self, clips: Clips, config: TrainConfig, stream: int = TRAIN) -> None:
+        self.clips, self.config, self.stream = clips, config, stream
+
+    def __getitem__(self, picks: Sequence[tuple[int, int]]) -> Batch:
+        rngs = [np.random.default_rng([self.config.seed, self.stream, number]) for _, number in picks]
+        samples = [
+            draw_sample(self.clips, self.config, index, rng, may_drop=self.stream == TRAIN)
+            for (index, _), rng in zip(picks, rngs, strict=True)
+        ]
+        return collate(samples, self.clips.shapes[picks[0][0]], self.config.attention_mask)
+
+
+def split(clips: Clips, config: TrainConfig) -> tuple[list[int], list[int]]:
+    """The clips to train on, and those held out."""
+    if config.held_out >= len(clips.shapes):
+        raise SaberError(f"held_out is {config.held_out}, which leaves none of {len(clips.shapes)} clips. Lower it.")
+    order = np.random.default_rng([config.seed, SPLIT]).permutation(len(clips.shapes)).tolist()
+    return order[config.held_out :], order[: config.held_out]
+
+
+def micro_batch_size(config: TrainConfig, processes: int) -> int:
+    if config.batch_size % processes:
+        raise SaberError(f"batch_size is {config.batch_size}. Make it a multiple of the {processes} processes.")
+    return math.gcd(config.batch_size // processes, config.micro_batch)
+
+
+def loader(
+    clips: Clips, indices: Sequence[int], config: TrainConfig, done: int, rank: int, processes: int, pin: bool
+) -> DataLoader[Batch]:
+    """This process's micro-batches from step `done` on. A step's samples do not depend on how many share it."""
+    size = micro_batch_size(config, processes)
+    order = _clip_order(clips.shapes, indices, config)
+    numbered = ((index, number) for number, index in enumerate(order))
+    remaining = islice(numbered, done * config.batch_size, config.steps * config.batch_size)
+    picks = islice(iter(lambda: list(islice(remaining, size)), []), rank, None, processes)
+    return DataLoader(
+        Batches(clips, config),
+        batch_size=None,
+        sampler=picks,
+        num_workers=config.workers,
+        worker_init_fn=one_thread,
+        pin_memory=pin,
+    )
+
+
+def one_thread(_worker: int) -> None:
+    cv2.setNumThreads(0)
+
+
+def _clip_order(shapes: Sequence[LatentShape], indices: Sequence[int], config: TrainConfig) -> Iterator[int]:
+    """Endless. Each run of `micro_batch` clips has one shape, and a bucket repeats no clip before it is used up."""
+    rng = np.random.default_rng([config.seed, ORDER])
+    buckets = defaultdict(list)
+    for index in indices:
+        buckets[shapes[index]].append(index)
+    streams = [_shuffled_forever(rng, bucket) for bucket in buckets.values()]
+    for bucket in _shuffled_forever(rng, np.repeat(np.arange(len(buckets)), list(map(len, buckets.values())))):
+        yield from islice(streams[bucket], math.gcd(config.batch_size, config.micro_batch))
+
+
+def _shuffled_forever(rng: Generator, items: Sequence[int] | np.ndarray) -> Iterator[int]:
+    while True:
+        yield from rng.permutation(items).tolist()

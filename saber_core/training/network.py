@@ -1,0 +1,61 @@
+"""The trainable model: the host's Wan, widened to 36 channels, reading references as the nodes give them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from ..model.family import SABER
+from ..model.geometry import token_count
+from ..model.inputs import video_channels
+from ..model.packing import with_packing
+
+TIMESTEPS = 1000
+
+
+class SaberNetwork(nn.Module):
+    def __init__(self, dit: Any) -> None:
+        """New input channels start at zero, so the model first predicts just what `dit` did."""
+        super().__init__()
+        self.diffusion_model = dit
+        embedding = dit.patch_embedding
+        added = SABER.channels - embedding.in_channels
+        embedding.weight = nn.Parameter(F.pad(embedding.weight.detach().float(), (0, 0, 0, 0, 0, 0, 0, added)))
+        embedding.in_channels = SABER.channels
+
+    def recompute_blocks(self) -> None:
+        # On the modules: the closure that Wan gives a block replacement would rerun the last block in backward.
+        for block in self.diffusion_model.blocks:
+            block.forward = partial(checkpoint, block.forward, use_reentrant=False)
+
+    def forward(
+        self,
+        z_t: Tensor,
+        times: Tensor,
+        text: Tensor,
+        z_zero: Tensor,
+        frames: Tensor,
+        tokens: Tensor,
+        real: Tensor | None = None,
+    ) -> Tensor:
+        """The velocity of `[B, 16, T, h, w]` latents, given `[B, 36, K, h, w]` frames and their `[B, N]` tokens."""
+        dit = self.diffusion_model
+        x = torch.cat([z_t, video_channels(z_zero).expand(len(z_t), -1, -1, -1, -1)], dim=1)
+        video_tokens = token_count((x.shape[2], x.shape[3], x.shape[4]))
+        options = with_packing({}, len(dit.blocks), video_tokens, tokens)
+        if real is not None:
+            options["optimized_attention_override"] = partial(_hide_padding, F.pad(real, (video_tokens, 0), value=True))
+        return dit(x, times * TIMESTEPS, text, time_dim_concat=frames, transformer_options=options)
+
+
+def _hide_padding(
+    keys: Tensor, attention: Callable[..., Tensor], q: Tensor, k: Tensor, *args: Any, **kwargs: Any
+) -> Tensor:
+    """Masks the keys of self-attention. `collate` sees to it that the text never has this length."""
+    if k.shape[1] == keys.shape[1]:
+        kwargs["mask"] = keys[:, None, None]
+    return attention(q, k, *args, **kwargs)

@@ -1,0 +1,74 @@
+"""From a clip to a training sample. Everything random follows from the seed and the sample's number."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from ..model.geometry import LatentShape
+from .augment import masked_reference
+from .config import TrainConfig
+
+
+@dataclass(frozen=True)
+class Clip:
+    video: Tensor
+    """In the form that its source's `to_latent` takes."""
+    text: Tensor
+    """`[L, D]`"""
+    length: int
+    frame: Callable[[int], np.ndarray]
+    """`[H, W, 3]` uint8"""
+
+
+class Clips(Protocol):
+    """Video-text pairs, and nothing else: training never sees a subject's true mask."""
+
+    shapes: Sequence[LatentShape]
+    empty_text: Tensor
+    identity: str
+    """Changes when any clip or caption does."""
+
+    def load(self, index: int) -> Clip:
+        """Runs in a loader worker."""
+
+    def to_latent(self, videos: Tensor) -> Tensor:
+        """A stack of `Clip.video`, on the training device, to `[B, 16, T, h, w]`."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    video: Tensor
+    text: Tensor
+    references: Tensor
+    """`[K, H, W, 4]` uint8, where K may be 0"""
+    time: float
+    noise_seed: int
+
+
+def draw_sample(clips: Clips, config: TrainConfig, index: int, rng: Generator, may_drop: bool = True) -> Sample:
+    clip = clips.load(index)
+    # Half of the rarer drop coincides with the other, so that guidance's `none` pass is trained too.
+    luck = rng.random() if may_drop else 1.0
+    start = config.drop_caption - min(config.drop_caption, config.drop_references) / 2
+    text = clips.empty_text if luck < config.drop_caption else clip.text
+    references = draw_references(rng, clip.frame, clip.length, config)
+    if start <= luck < start + config.drop_references:
+        references = references[:0]
+    return Sample(clip.video, text, references, shifted(rng.random(), config.shift), int(rng.integers(2**63)))
+
+
+def draw_references(rng: Generator, frame: Callable[[int], np.ndarray], length: int, config: TrainConfig) -> Tensor:
+    """`[K, H, W, 4]` uint8, each from a random frame."""
+    count = rng.integers(config.min_references, config.max_references + 1)
+    masked = [masked_reference(rng, frame(int(number)), config.masking) for number in rng.integers(length, size=count)]
+    return torch.from_numpy(np.stack(masked))
+
+
+def shifted(time: float, shift: float) -> float:
+    """Wan's time shift. 1 is pure noise."""
+    return shift * time / (1 + (shift - 1) * time)
