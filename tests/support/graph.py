@@ -1,0 +1,86 @@
+"""A small graph of real nodes, called in this process."""
+
+from dataclasses import dataclass
+
+import nodes as stock
+import torch
+
+from saber_r2v.nodes.loaders import SaberLoadModel
+from saber_r2v.nodes.sampling import SaberEncodeReferences, SaberSampler
+from saber_r2v.saber_core.host.demo import load_text_encoder
+
+WIDTH, HEIGHT, LENGTH = 64, 48, 9
+SETTINGS = {"seed": 7, "steps": 3, "cfg": 2.0, "sampler_name": "euler", "scheduler": "simple", "denoise": 1.0}
+
+
+def load(name="tiny_saber", family="auto", adapter="none", dtype="default"):
+    adapter = adapter if adapter == "none" else f"{adapter}.safetensors"
+    return SaberLoadModel.execute(f"{name}.safetensors", family, adapter, dtype)[0]
+
+
+def load_plain(name):
+    return stock.UNETLoader().load_unet(f"{name}.safetensors", "default")[0]
+
+
+def with_lora(model, name):
+    return stock.LoraLoaderModelOnly().load_lora_model_only(model, f"{name}.safetensors", 1.0)[0]
+
+
+def load_vae():
+    return stock.VAELoader().load_vae("tiny_vae.safetensors")[0]
+
+
+def prompt(words):
+    return stock.CLIPTextEncode().encode(load_text_encoder(), words)[0]
+
+
+def picture(seed, box=None, width=WIDTH, height=HEIGHT):
+    """A noise IMAGE. With `box` (top, bottom, left, right) it has alpha, which is opaque there."""
+    rgb = torch.rand(1, height, width, 3, generator=torch.Generator().manual_seed(seed))
+    if box is None:
+        return rgb
+    alpha = torch.zeros(1, height, width, 1)
+    alpha[:, box[0] : box[1], box[2] : box[3]] = 1
+    return torch.cat([rgb, alpha], dim=-1)
+
+
+def pictures():
+    """Two subjects, one of them a single pixel thin, and a scene."""
+    return [picture(1, (5, 30, 20, 41)), picture(2, (40, 41, 3, 30)), picture(3)]
+
+
+@dataclass
+class Encoded:
+    positive: list
+    negative: list
+    latent: dict
+    sheet: torch.Tensor
+
+
+def encode(model, references=None, vae=None, **changes):
+    references = pictures() if references is None else references
+    inputs = {
+        "positive": prompt("a red cat moving left on grass"),
+        "negative": prompt("a blue dog"),
+        "width": WIDTH,
+        "height": HEIGHT,
+        "length": LENGTH,
+        "batch_size": 1,
+        "references": {f"reference{index}": image for index, image in enumerate(references)},
+    }
+    return Encoded(*SaberEncodeReferences.execute(model=model, vae=vae or load_vae(), **inputs | changes).args)
+
+
+def sample(model, encoded=None, **changes):
+    encoded = encoded or encode(model)
+    settings = {**SETTINGS, "reference_cfg": 1.0, "shift": 5.0, "speed": "exact", **changes}
+    return SaberSampler.execute(model, encoded.positive, encoded.negative, encoded.latent, **settings)[0]["samples"]
+
+
+def stock_sample(model, encoded, **changes):
+    inputs = {"positive": encoded.positive, "negative": encoded.negative, "latent_image": encoded.latent}
+    return stock.KSampler().sample(model=model, **inputs, **SETTINGS | changes)[0]["samples"]
+
+
+def gap(first, second):
+    return float((first - second).abs().max())
