@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 FOLDER = "sams"
 WORKING_MEMORY = 2**30  # float32 activations of ViT-H, with room to spare
+FLAT = 2.5 / 255  # a picture that varies less is one colour, give or take compression
 KEPT_EMBEDDINGS = 16  # one for each reference of the largest graph, 4 MB each
 
 
@@ -33,7 +34,7 @@ class BackgroundRemover(Protocol):
 
 
 class SamSegmenter:
-    """A loaded SAM. It remembers its latest embeddings, so that new hints on the same picture cost one prompt."""
+    """A loaded SAM. It remembers its latest embeddings, so that new hints on the same picture need only the decoder."""
 
     def __init__(self, sam: "Sam") -> None:
         self.sam = sam
@@ -48,12 +49,15 @@ class SamSegmenter:
     def segment(self, image: Tensor, hints: Hints) -> Tensor:
         """`[H, W, 3]` to a bool mask `[H, W]` on the CPU, which may be empty."""
         from ..references.sam_picture import to_mask, to_sam_size
-        from ..references.sam_subject import hinted_subject, unprompted_subject
+        from ..references.sam_subject import subject_logits
 
         height, width = image.shape[:2]
-        picture = self._picture(to_sam_size(image).cpu())
+        pixels = to_sam_size(image).cpu()
+        if (pixels - pixels[0, 0]).abs().max() < FLAT:  # SAM would invent an outline
+            return torch.zeros(height, width, dtype=torch.bool)
+        picture = self._picture(pixels)
         scale = torch.tensor([picture.width / width, picture.height / height])
-        return to_mask(hinted_subject(picture, hints, scale) if hints else unprompted_subject(picture), height, width)
+        return to_mask(subject_logits(picture, hints, scale), height, width)
 
     def _picture(self, pixels: Tensor) -> "Picture":
         from ..references.sam_picture import Picture, embed
@@ -67,7 +71,7 @@ class SamSegmenter:
         self.embeddings[key] = embedding
         if len(self.embeddings) > KEPT_EMBEDDINGS:
             del self.embeddings[next(iter(self.embeddings))]
-        return Picture(self.sam, embedding, pixels.shape[0], pixels.shape[1], check_cancel)
+        return Picture(self.sam, pixels, embedding, check_cancel)
 
 
 def register_folder() -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..errors import SaberError
 
-MAX_POINTS = 256
+MAX_POINTS = 64
 POINTS_FORM = 'Write "x,y; x,y; !x,y" in pixels from the top left, where ! marks what is not the subject.'
 BOX_FORM = 'Write "x0,y0,x1,y1" in pixels: the top left corner, then the bottom right.'
 

@@ -10,13 +10,15 @@ from torch import Tensor
 
 SIDE = 1024  # the encoder's square input; the picture lies in its top left corner
 CELL = 4  # pixels of that square to one mask logit
-PROMPTS_AT_ONCE = 4  # larger batches leave the CPU's cache and are slower
+FEWEST_CELLS = 16  # a thinner strip is stretched, or its mask would have no room for an outline
+OUTSIDE = -8.0  # the logit of the padding beside the picture
+PROMPTS_AT_ONCE = 2  # more are no faster on a CPU
 
 
 def to_sam_size(image: Tensor) -> Tensor:
-    """`[H, W, 3]` in 0..1 to `[h, w, 3]` whose long side is SIDE."""
+    """`[H, W, 3]` in 0..1 to `[h, w, 3]` whose long side is SIDE, in whole cells so that masks line up."""
     scale = SIDE / max(image.shape[:2])
-    size = [max(CELL, round(side * scale)) for side in image.shape[:2]]
+    size = [CELL * max(FEWEST_CELLS, round(side * scale / CELL)) for side in image.shape[:2]]
     return F.interpolate(image.movedim(-1, 0)[None].float(), size, mode="bilinear", antialias=True)[0].movedim(0, -1)
 
 
@@ -27,35 +29,54 @@ def embed(sam: Sam, pixels: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Picture:
-    """An embedded picture of `height` x `width` at SAM's size. Prompts are in those pixels; results are on the CPU."""
+    """`pixels` from `to_sam_size`, with their embedding. Prompts are in those pixels; results are on the CPU."""
 
     sam: Sam
+    pixels: Tensor
     embedding: Tensor
-    height: int
-    width: int
     check_cancel: Callable[[], None] = lambda: None
 
-    def predict(
-        self, points: Tensor | None = None, labels: Tensor | None = None, boxes: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """Answer B prompts, each of points `[B, N, 2]` (on the subject unless labelled 0), a box `[B, 4]`, or both.
+    @property
+    def height(self) -> int:
+        return self.pixels.shape[0]
 
-        Returns logits `[B, 4, height / CELL, width / CELL]` and the IoU that SAM expects of each, `[B, 4]`.
-        Mask 0 is SAM's answer to a prompt that is clear, and the other three its readings of one that is not.
+    @property
+    def width(self) -> int:
+        return self.pixels.shape[1]
+
+    def detail(self) -> Tensor:
+        """How steeply brightness changes at each mask logit, `[height / CELL, width / CELL]`."""
+        return torch.stack(torch.gradient(F.avg_pool2d(self.pixels.mean(-1)[None], CELL)[0])).norm(dim=0)
+
+    def predict(
+        self,
+        points: Tensor | None = None,
+        wanted: Tensor | None = None,
+        boxes: Tensor | None = None,
+        previous: Tensor | None = None,
+    ) -> Tensor:
+        """Answer B prompts with four masks each: logits `[4 * B, height / CELL, width / CELL]`.
+
+        A prompt has points `[B, N, 2]`, which are on the subject unless `wanted` `[B, N]` says not, a box `[B, 4]`,
+        or both. A single prompt may also have the `previous` logits. Its first mask is SAM's answer if the prompt
+        is clear, and the others are three readings of it if it is not.
         """
         device = self.sam.device
+        rows, columns = self.height // CELL, self.width // CELL
         marks = None
         if points is not None:
-            marks = points.to(device), (torch.ones(points.shape[:2]) if labels is None else labels).to(device)
-        sparse, dense = self.sam.prompt_encoder(marks, None if boxes is None else boxes.to(device), None)
+            marks = points.to(device), (torch.ones(points.shape[:2]) if wanted is None else wanted).to(device).long()
+        if previous is not None:
+            padding = (0, SIDE // CELL - columns, 0, SIDE // CELL - rows)
+            previous = F.pad(previous, padding, value=OUTSIDE)[None, None].to(device)
+        sparse, dense = self.sam.prompt_encoder(marks, None if boxes is None else boxes.to(device), previous)
         embedding, positions = self.embedding.to(device), self.sam.prompt_encoder.get_dense_pe()
-        logits, quality = [], []
+        logits = []
         for batch in zip(sparse.split(PROMPTS_AT_ONCE), dense.split(PROMPTS_AT_ONCE), strict=True):
             self.check_cancel()
-            masks, expected_iou = self.sam.mask_decoder.predict_masks(embedding, positions, *batch)
-            logits.append(masks[..., : round(self.height / CELL), : round(self.width / CELL)].cpu())
-            quality.append(expected_iou.cpu())
-        return torch.cat(logits), torch.cat(quality)
+            masks, _ = self.sam.mask_decoder.predict_masks(embedding, positions, *batch)
+            logits.append(masks[..., :rows, :columns].flatten(0, 1).cpu())
+        return torch.cat(logits)
 
 
 def to_mask(logits: Tensor, height: int, width: int) -> Tensor:
