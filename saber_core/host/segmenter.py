@@ -9,6 +9,7 @@ import comfy.model_patcher
 import comfy.utils
 import folder_paths
 import torch
+from comfy.model_management import throw_exception_if_processing_interrupted as check_cancel
 from torch import Tensor
 
 from ..errors import SaberError
@@ -43,6 +44,8 @@ class SamSegmenter:
             load_device=comfy.model_management.get_torch_device(),
             offload_device=comfy.model_management.unet_offload_device(),
         )
+        for block in sam.image_encoder.blocks:  # an embedding is too long a wait on a CPU
+            block.register_forward_pre_hook(lambda *_: check_cancel())
         self.embeddings: dict[tuple[torch.Size, bytes], Tensor] = {}
 
     @torch.inference_mode()
@@ -62,8 +65,6 @@ class SamSegmenter:
     def _picture(self, pixels: Tensor) -> "Picture":
         from ..references.sam_picture import Picture, embed
 
-        check_cancel = comfy.model_management.throw_exception_if_processing_interrupted
-        check_cancel()
         # SAM's plain torch layers cannot fetch offloaded weights, so it is loaded whole.
         comfy.model_management.load_models_gpu([self.patcher], memory_required=WORKING_MEMORY, force_full_load=True)
         key = pixels.shape, hashlib.sha256(pixels.numpy().tobytes()).digest()
@@ -76,9 +77,11 @@ class SamSegmenter:
 
 def register_folder() -> None:
     """Make models/sams a model folder, keeping what other packs and extra_model_paths.yaml put under that name."""
+    ours = folder_paths.supported_pt_extensions
+    paths, extensions = folder_paths.folder_names_and_paths.get(FOLDER, ([], ours))
+    # No extensions at all means that every file is listed.
+    folder_paths.folder_names_and_paths[FOLDER] = paths, {*extensions, *ours} if extensions else set()
     folder_paths.add_model_folder_path(FOLDER, str(Path(folder_paths.models_dir) / FOLDER))
-    paths, extensions = folder_paths.folder_names_and_paths[FOLDER]
-    folder_paths.folder_names_and_paths[FOLDER] = paths, {*extensions, *folder_paths.supported_pt_extensions}
 
 
 def load_sam(path: str | Path) -> SamSegmenter:

@@ -10,6 +10,7 @@ from segment_anything.modeling import Sam
 from ..errors import SaberError
 from .sam_attention import FusedAttention
 
+POSITIONS = "image_encoder.pos_embed"  # its last dimension is the encoder's width
 VARIANT_BY_WIDTH = {768: "vit_b", 1024: "vit_l", 1280: "vit_h"}
 
 # From the names that `transformers` uses to those of `segment_anything`, applied in this order.
@@ -42,11 +43,10 @@ def build_sam(weights: Mapping[str, torch.Tensor]) -> Sam:
     """SAM ViT-B, L or H in float32. Every tensor must be there, in its shape, and nothing else."""
     if "vision_encoder.pos_embed" in weights:
         weights = {_original_name(name): tensor for name, tensor in weights.items()}
-    positions = weights.get("image_encoder.pos_embed")
-    if positions is None or positions.shape[-1] not in VARIANT_BY_WIDTH:
-        raise SaberError("it has no SAM image encoder")
+    if POSITIONS not in weights or weights[POSITIONS].shape[-1] not in VARIANT_BY_WIDTH:
+        raise SaberError("it has none of their image encoders")
     with torch.device("meta"):  # skips a random initialisation that the weights would replace
-        sam = sam_model_registry[VARIANT_BY_WIDTH[positions.shape[-1]]]()
+        sam = sam_model_registry[VARIANT_BY_WIDTH[weights[POSITIONS].shape[-1]]]()
     if misfits := sorted({name for name, _ in _shapes(weights) ^ _shapes(sam.state_dict())}):
         raise SaberError(f"{len(misfits)} of its tensors are missing, extra or misshapen, such as {misfits[0]}")
     sam.load_state_dict(weights, assign=True)
@@ -61,5 +61,5 @@ def _original_name(name: str) -> str:
     return name
 
 
-def _shapes(weights: Mapping[str, torch.Tensor]) -> set[tuple[str, torch.Size]]:
-    return {(name, tensor.shape) for name, tensor in weights.items()}
+def _shapes(weights: Mapping[str, torch.Tensor]) -> set[tuple[str, torch.Size | None]]:
+    return {(name, getattr(value, "shape", None)) for name, value in weights.items()}
