@@ -11,8 +11,9 @@ from playwright.sync_api import Page, sync_playwright
 
 from ..saber_core.launch.paths import PACK
 
-PATIENCE_MS = 300_000
+PATIENCE_MS = 120_000
 READY = "!!(window.app?.extensionManager && window.LiteGraph?.registered_node_types?.KSampler)"
+PLAYER = "[...document.querySelectorAll('.dom-widget video')].find(video => video.readyState >= 2)"
 # Without these, a first visit opens with a tour and the stock templates over the graph.
 SETTINGS = {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False}
 
@@ -55,13 +56,17 @@ def run_graph(page: Page) -> str:
 
 def wait_for_video(page: Page) -> float:
     """Wait until Save Video shows a player with a decoded frame, and return the video's length in seconds."""
-    player = "[...document.querySelectorAll('.dom-widget video')].find(video => video.readyState >= 2)"
-    return float(page.wait_for_function(f"{player}?.duration").json_value())
+    return float(page.wait_for_function(f"{PLAYER}?.duration").json_value())
 
 
 def photograph_graph(page: Page, path: Path) -> None:
-    """Save the open graph as a JPEG, at its natural size."""
-    left, top, margin = 80, 130, 12  # clear of the side bar and the menus
+    """Save the open graph, which has been run, as a JPEG, at its natural size."""
+    # A player shows its controls over the picture, and the middle of a clip says more than its start.
+    page.evaluate(f"""() => new Promise(resolve => {{
+        const video = {PLAYER};
+        Object.assign(video, {{controls: false, onseeked: resolve, currentTime: video.duration / 2}});
+    }})""")
+    left, top, margin = 90, 200, 12  # clear of the side bar, the menus and the notice of a finished job
     width, height = page.evaluate("""() => [0, 1].map(
         axis => Math.max(...app.graph.groups.map(group => group.pos[axis] + group.size[axis])))""")
     page.set_viewport_size({"width": int(width) + 2 * left, "height": int(height) + 2 * top})

@@ -25,16 +25,15 @@ def thumbnail(template: Template, frames: Sequence[Image.Image] = ()) -> Image.I
     sheet = Image.new("RGB", (SIDE, SIDE), PAPER)
     references = [Image.open(PACK / "samples" / name) for name in template.pictures]
     weights, _, task = template.title.partition(": ")
-    # The template browser lays its own labels over the bottom edge.
     _caption(sheet, weights, 22, 30, INK)
     _caption(sheet, task, 60, 22, FAINT)
     if frames:
-        _row(sheet, references, top=100, height=150)
-        _caption(sheet, "result", 262, 20, FAINT)
-        _row(sheet, frames, top=292, height=150)
+        _row(sheet, references, top=104, height=180)
+        _caption(sheet, "result", 302, 20, FAINT)
+        _row(sheet, frames, top=334, height=150)
     else:
-        _row(sheet, references, top=120, height=280)
-        _caption(sheet, "references", 412, 20, FAINT)
+        _row(sheet, references, top=110, height=330)
+        _caption(sheet, "references", 456, 20, FAINT)
     return sheet
 
 

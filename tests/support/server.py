@@ -18,7 +18,7 @@ def server(tmp_path_factory):
     launch.add_sam(base)
     # The default cache holds the last graph only. This one lets all the graphs share a picture's segmentation.
     with launch.running(
-        comfyui.find() or comfyui.fetch(), base, [*launch.CPU_OPTIONS, "--cache-lru", "500"]
+        comfyui.find() or comfyui.fetch(), base, [*launch.CPU_OPTIONS, "--cache-lru", "500", "--preview-method", "auto"]
     ) as running:
         yield running
 

@@ -7,8 +7,8 @@ from .layout import Box, arrange
 from .schema import Shape, Socket
 
 Json = dict[str, Any]
-# How much of the graph, in its own units, fits across the canvas of a laptop's window.
-VISIBLE_WIDTH = 1350
+# A template opens zoomed to this many pixels across, which a laptop's window has.
+VISIBLE_WIDTH = 1250
 
 
 def api_graph(template: Template, shapes: dict[Node, Shape]) -> Json:

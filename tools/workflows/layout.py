@@ -7,19 +7,19 @@ from .schema import Shape
 
 # The UI's own measures. It draws a node's title above the node's position.
 TITLE, SLOT, WIDGET = 30, 20, 24
-GAP, GROUP_TITLE = 16, 40
+GAP, GROUP_TITLE = 24, 44
 
-WIDTH = 280
-WIDTHS = {NOTE: 400, "CLIPTextEncode": 380, "SaveVideo": 2 * WIDTH + GAP, "LoadImage": 260}
+WIDTH = 290
+WIDTHS = {"CLIPTextEncode": 320, "SaveVideo": 360, "VAEDecode": 220, "CreateVideo": 220}
 LOADER_WIDTH = 400  # room for a file's name
 # Room under the widgets for text, a picture or a player.
 ROOM = {
-    NOTE: 300,
+    NOTE: 280,
     "CLIPTextEncode": 90,
-    "SaberEncodeReferences": 220,
-    "SaberSampler": 200,
-    "KSampler": 200,
-    "SaveVideo": 300,
+    "SaberEncodeReferences": 260,
+    "SaberSampler": 220,
+    "KSampler": 220,
+    "SaveVideo": 360,
 }
 # The nodes that prepare one reference stand in a row, so they share a height.
 REFERENCE_HEIGHT = 430

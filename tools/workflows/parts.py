@@ -6,7 +6,7 @@ from typing import Any
 
 from .graph import NOTE, Group, Node, Output, Template
 
-GREY, BLUE, GREEN, PURPLE, AMBER = "#555555", "#3f789e", "#4f8a5b", "#8a63a8", "#b58b2a"
+GREY, RED, BLUE, GREEN, PURPLE, AMBER = "#999999", "#c06a6a", "#3f789e", "#4f8a5b", "#8a63a8", "#b58b2a"
 
 
 @dataclass(frozen=True)
@@ -88,10 +88,10 @@ def assemble(
     video = Node("CreateVideo", images=decode[0], fps=fps)
     save = Node("SaveVideo", video=video[0], filename_prefix=f"video/{name}")
     columns = [[row[place] for row in rows if place < len(row)] for place in range(max(map(len, rows)))]
-    about = Group("About", GREY, [[Node(NOTE, title, text=note)]])
+    about = Group("About", GREY, [[Node(NOTE, "Read Me", text=f"### {title}\n\n{note}")]])
     loaders = Group("Models", BLUE, [models.nodes])
     texts = Group("Prompt", GREEN, [[prompt.positive, prompt.negative]])
     references = Group("References", AMBER, columns)
-    generate = Group("Generate", PURPLE, [[steps[0], decode, video], steps[1:]])
-    result = Group("Video", GREY, [[save]])
+    generate = Group("Generate", PURPLE, [steps[:1], steps[1:]])
+    result = Group("Video", RED, [[decode, video], [save]])
     return Template(name, title, [[[about, loaders, texts], [references]], [[generate], [result]]])
