@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -83,10 +84,13 @@ class Columns:
 
     def canonical(self, heading: str) -> str | None:
         key = _key(heading)
-        for name, aliases in {**self.required, **self.optional}.items():
-            if (key.rstrip("0123456789") if name in self.lists else key) in map(_key, (name, *aliases)):
-                return name
-        return None
+        unnumbered = self._names.get(key.rstrip("0123456789"))
+        return unnumbered if unnumbered in self.lists else self._names.get(key)
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        columns = {**self.required, **self.optional}
+        return {_key(alias): name for name, aliases in columns.items() for alias in (name, *aliases)}
 
     def missing(self, headings: Iterable[str]) -> list[str]:
         found = set(map(self.canonical, headings))
@@ -150,18 +154,17 @@ def _json_rows(path: Path, text: str, columns: Columns) -> Iterator[Row]:
 def _delimited_rows(path: Path, text: str, columns: Columns) -> Iterator[Row]:
     lines = list(io.StringIO(text))
     start, delimiter, header = _find_header(path, lines, columns)
-    records = [record for record in _records(path, lines, start + 1, delimiter) if any(map(str.strip, record[1]))]
-    # Some programs end every record, but not the header, with a delimiter.
-    width = max(len(header), min((len(cells) for _, cells, _ in records), default=0))
     spaced = f"{delimiter} " in lines[start]
-    for number, cells, source in records:
-        if list(map(_key, cells)) == list(map(_key, header)):
-            continue  # the header again, where two exports were joined
-        if _overflows(cells, header, width) or (not spaced and _splits_prose(source, delimiter)):
-            problem = f"a {delimiter!r} inside a cell seems to have split it. Put that cell in double quotes."
-            yield Row(path, f"line {number}", problem=problem)
+    for number, cells, source in _records(path, lines, start + 1, delimiter):
+        place = f"line {number}"
+        repeats_header = cells[1:] == header[1:] and _key("".join(cells)) == _key("".join(header))
+        if repeats_header or not "".join(cells).strip():
+            continue
+        if _overflows(cells, header, columns) or (not spaced and _splits_prose(source, delimiter)):
+            fix = "Put that cell in double quotes, and give the row as many cells as the header."
+            yield Row(path, place, problem=f"a {delimiter!r} inside a cell seems to have split it. {fix}")
         else:
-            yield columns.row(path, f"line {number}", zip(header, cells, strict=False))
+            yield columns.row(path, place, zip(header, cells, strict=False))
 
 
 def _find_header(path: Path, lines: Sequence[str], columns: Columns) -> tuple[int, str, list[str]]:
@@ -194,9 +197,14 @@ def _records(path: Path, lines: Sequence[str], start: int, delimiter: str) -> It
         ) from None
 
 
-def _overflows(cells: Sequence[str], header: Sequence[str], width: int) -> bool:
-    named = max(index for index, heading in enumerate(header) if heading.strip()) + 1
-    return len(cells) > width or any(cell.strip() for cell in cells[named:])
+def _overflows(cells: Sequence[str], header: Sequence[str], columns: Columns) -> bool:
+    last = max(index for index, heading in enumerate(header) if heading.strip())
+    if "".join(cells[last + 1 :]).strip():
+        return True
+    if len(cells) <= len(header):
+        return False
+    # A spare empty cell is a closing delimiter, unless it may be the last column's own, pushed along by a split.
+    return not (columns.canonical(header[last]) in columns.required or WHOLE_NUMBER.fullmatch(cells[last].strip()))
 
 
 def _splits_prose(source: str, delimiter: str) -> bool:

@@ -61,6 +61,11 @@ def test_an_unquoted_comma_fails_its_own_row_only(rows, text):
     assert sound.text("caption") == "a dog"
 
 
+def test_a_split_is_caught_in_a_file_of_one_row(rows):
+    with pytest.raises(SaberError, match="inside a cell"):
+        rows("video,caption,notes\na.mp4,cat,grass,\n")[0].text("caption")
+
+
 def test_line_numbers_count_titles_blank_lines_and_line_breaks_in_cells(rows):
     found = rows('Title\n\nvideo,caption\na.mp4,"two\nlines"\n\nb.mp4,one\n')
     assert [row.where for row in found] == ["index.csv, line 4", "index.csv, line 7"]

@@ -44,11 +44,11 @@ def run(args: argparse.Namespace) -> int:
     counts = {
         "made": batch.made,
         "already finished": batch.skipped,
-        "failed": len(batch.failures),
+        "failed": batch.failed,
         "not run": len(left),
     }
     print(", ".join(f"{count} {label}" for label, count in counts.items() if count) + f". Videos are in {args.out}")
-    if batch.failures or left:
+    if batch.failed or left:
         _warn("Mend what is reported above and run the same command again: finished jobs are skipped.")
         return 1
     return 0
@@ -59,13 +59,12 @@ class _Batch:
 
     def __init__(self, template: Graph, folder: VideoFolder) -> None:
         self.template, self.folder = template, folder
-        self.made = self.skipped = 0
-        self.failures: list[str] = []
+        self.made = self.skipped = self.failed = 0
         self._running: dict[str, Progress] = {}
         self._crashes: Counter[str] = Counter()
 
     def fail(self, message: str) -> None:
-        self.failures.append(message)
+        self.failed += 1
         _warn(f"Failed: {message}")
 
     def unfinished(self, jobs: Sequence[Job]) -> list[Job]:

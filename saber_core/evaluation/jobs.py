@@ -120,7 +120,7 @@ def _refuse_misspellings(path: Path, ignored: Sequence[str]) -> None:
 
 def _job(row: Row) -> Job:
     # Pasted text brings no-break spaces and line breaks, which Wan's own pipeline also turns into spaces.
-    if not (prompt := " ".join(row.text("prompt").split())):
+    if not (prompt := " ".join(unicodedata.normalize("NFC", row.text("prompt")).split())):
         raise row.error("the prompt is empty. Describe the video.")
     pictures = [Picture(path, _is_benchmark_scene(row, path)) for path in row.paths("references")]
     pictures += [Picture(path, scene=True) for path in row.paths("scenes")]
