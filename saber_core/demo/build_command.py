@@ -14,7 +14,7 @@ from .files import CODEC, MODEL, WEIGHTS
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/demo"), help="the run's folder; the command resumes")
     parser.add_argument("--weights", type=Path, default=WEIGHTS, help="where the two finished files go")
-    parser.add_argument("--codec-steps", type=int, default=8000)
+    parser.add_argument("--codec-steps", type=int, default=7000)
     parser.add_argument("--steps", type=int, default=8000)
     parser.add_argument("--batch-size", type=int, default=96)
 
@@ -27,7 +27,9 @@ def run(args: argparse.Namespace) -> int:
     from .train_codec import train_codec
 
     workers = max(1, (os.cpu_count() or 2) - 2)
-    config = demo_config(args.out, args.steps, args.batch_size, workers=workers)
+    config = demo_config(
+        args.out, args.steps, args.batch_size, workers=workers, compile=accelerator.device.type == "cuda"
+    )
     codec_path = args.out / CODEC.name
     args.out.mkdir(parents=True, exist_ok=True)
     if not codec_path.exists():

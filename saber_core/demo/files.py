@@ -5,10 +5,10 @@ from pathlib import Path
 WEIGHTS = Path(__file__).parent / "weights"
 MODEL = WEIGHTS / "model.safetensors"
 CODEC = WEIGHTS / "codec.safetensors"
+TEXT_ENCODER = Path(__file__).with_name("text_features.txt")
+"""What each place in a text token means: all that the weightless encoder and the trained model must agree on."""
 SIDE = 192
 FRAMES = 17
-TEXT_ENCODER = Path(__file__).with_name("text.py")
-"""It has no weights, so its source is what identifies it."""
 
 FILES = {"base": MODEL, "vae": CODEC, "text_encoder": TEXT_ENCODER}
 """What `demo` stands for in each training setting."""

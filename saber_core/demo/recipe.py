@@ -22,7 +22,9 @@ def demo_config(out: Path, steps: int, batch_size: int, **changes: Any) -> Train
         "base": "random weights",
         "method": "full",
         "optimizer": "muon",
-        "learning_rate": 2e-3,
+        "learning_rate": 3e-3,
+        # The paper moves every reference. Leaving half in place lets so small a model learn to carry detail over.
+        "augment": 0.5,
         "weight_decay": 0.03,
         "warmup_steps": min(100, steps // 10),
         "decay_steps": steps // 2,
@@ -34,18 +36,19 @@ def demo_config(out: Path, steps: int, batch_size: int, **changes: Any) -> Train
     return TrainConfig(out=str(out), steps=steps, batch_size=batch_size, **TRAINING_DEFAULTS | settings | changes)
 
 
-def train_model(config: TrainConfig, codec_path: Path, accelerator: Accelerator) -> Path:
+def train_model(config: TrainConfig, codec_path: Path, accelerator: Accelerator, **resized: int) -> Path:
+    sizes = SIZES | resized
     vae = demo.load_vae(codec_path)
     clips = ProceduralClips(config.steps * config.batch_size, config.width, config.frames, vae.first_stage_model.inner)
-    network, exporter = prepare_network(config, random_wan(config.seed), wan.sizes_metadata(**SIZES))
+    network, exporter = prepare_network(config, random_wan(config.seed, sizes), wan.sizes_metadata(**sizes))
     return train(config, network, exporter, vae, clips, accelerator, {"vae": content_hash(codec_path)})
 
 
 @torch.no_grad()
-def random_wan(seed: int) -> Any:
+def random_wan(seed: int, sizes: dict[str, int]) -> Any:
     """Blocks start with their gates half open, and the head at zero."""
     torch.manual_seed(seed)
-    dit = wan.build(in_dim=36, **SIZES)
+    dit = wan.build(in_dim=36, **sizes)
     for block in dit.blocks:
         block.modulation.zero_()[:, [2, 5]] = 0.5
     for silent in (dit.head.modulation, *dit.head.head.parameters(), *dit.time_projection.parameters()):

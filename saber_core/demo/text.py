@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..errors import SaberError
+from .files import TEXT_ENCODER
 
 COLOURS = ("red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "white", "black")
 PLACES = ("left", "middle", "right")
@@ -29,14 +30,7 @@ VOCABULARY = {
     "others": (*FILLERS, *SYNONYMS),
 }
 
-FEATURES = (
-    "subject",
-    *COLOURS,
-    *(f"at {place}" for place in PLACES),
-    *MOTIONS,
-    *BACKGROUNDS,
-    *(f"{count} in all" for count in range(1, MAX_SUBJECTS + 1)),
-)
+FEATURES = TEXT_ENCODER.read_text(encoding="utf-8").splitlines()
 TOKENS = MAX_SUBJECTS + 3
 DIM = 32
 GAIN = 4.0

@@ -12,7 +12,7 @@ SMALLEST_FLOW_SIDE = 32
 
 def fill_in(keyframes: Tensor, stride: int) -> Tensor:
     """`[1+n, 3, H, W]` in -1..1 to `[1 + stride*n, 3, H, W]`."""
-    pictures = keyframes.permute(0, 2, 3, 1).float().cpu().contiguous().numpy()
+    pictures = keyframes.detach().permute(0, 2, 3, 1).float().cpu().contiguous().numpy()
     frames = [pictures[0]]
     for before, after in pairwise(pictures):
         forward, backward = optical_flow(before, after), optical_flow(after, before)

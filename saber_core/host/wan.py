@@ -4,14 +4,16 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import comfy.model_detection
 import comfy.model_management
 import comfy.utils
 import torch
+import torch.nn.functional as F
 from comfy.ldm.wan.model import WanModel
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..errors import SaberError
 from ..model.checkpoint import SAFETENSORS_SUFFIXES, family_in, read_metadata
@@ -23,8 +25,16 @@ HOST_CONFIG = "config"
 SCALES = ("scale_weight", "weight_scale")
 
 
+class RMSNorm(nn.RMSNorm):
+    """Under autocast the input is bf16 and the weight fp32, and torch's fused kernel wants one type."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.rms_norm(x, self.normalized_shape, self.weight.to(x.dtype), self.eps)
+
+
 def build(**sizes: Any) -> WanModel:
-    return WanModel(**sizes, operations=torch.nn, dtype=torch.float32)
+    layers = SimpleNamespace(Linear=nn.Linear, Conv3d=nn.Conv3d, LayerNorm=nn.LayerNorm, RMSNorm=RMSNorm)
+    return WanModel(**sizes, operations=layers, dtype=torch.float32)
 
 
 def sizes_metadata(**sizes: Any) -> dict[str, str]:

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import torch
 from numpy.random import Generator
+from torch import Tensor
 
+from ..model.family import GREY
 from .masks import SHAPES, draw_area_ratio, draw_outline, rasterise
 
 MAX_ANGLE = np.radians(10)
@@ -64,3 +67,8 @@ def move(frame: np.ndarray, outline: np.ndarray, affine: np.ndarray) -> np.ndarr
     box = slice(top, top + rows), slice(left, left + columns)
     reference[box] = cv2.merge([moved, mask[box]])
     return reference
+
+
+def greyed(pictures: Tensor) -> Tensor:
+    """`[R, H, W, 4]` uint8 to `[R, H, W, 3]` in 0..1, grey outside the mask."""
+    return torch.where(pictures[..., 3:] > 0, pictures[..., :3] / 255, GREY)

@@ -5,9 +5,11 @@ import difflib
 import math
 import tomllib
 from collections.abc import Mapping
-from dataclasses import MISSING, Field, dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
 from typing import Any
+
+from numpy.random import Generator
 
 from ..errors import SaberError
 from ..files import read_text
@@ -46,7 +48,7 @@ class TrainConfig:
     max_references: int = setting(4, "most references for a clip", least=1, most=MAX_REFERENCES)
     shapes: tuple[str, ...] = setting(tuple(SHAPES), "mask shapes to draw from", choices=tuple(SHAPES))
     area_ratio: float = setting(0.0, "a fixed mask area; 0 draws it as the paper does", least=0, most=1)
-    augment: bool = setting(True, "move each reference by a random affine map")
+    augment: float = setting(1.0, "share of samples whose references move by a random affine map", least=0, most=1)
     attention_mask: bool = setting(True, "drop reference tokens outside the mask")
     drop_caption: float = setting(0.1, "share of samples without their caption", least=0, most=0.5)
     drop_references: float = setting(0.1, "share of samples without references", least=0, most=0.5)
@@ -87,9 +89,9 @@ class TrainConfig:
         if self.optimizer == "muon" and self.sharding == "fsdp":
             raise SaberError("optimizer muon needs whole matrices, which sharding fsdp splits. Use adamw or ddp.")
 
-    @property
-    def masking(self) -> Masking:
-        return Masking(self.shapes, self.area_ratio or None, self.augment)
+    def masking(self, rng: Generator) -> Masking:
+        """For the references of one sample."""
+        return Masking(self.shapes, self.area_ratio or None, rng.random() < self.augment)
 
     def require(self, *names: str) -> None:
         for name in names:
@@ -151,7 +153,6 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def _check(item: Field[Any], value: Any) -> None:
-    assert item.default is not MISSING
     kind, rules = type(item.default), item.metadata
     if type(value) is not kind and (kind, type(value)) != (float, int):
         raise SaberError(f"{item.name} is {value!r}. Give a value like {item.default!r}.")

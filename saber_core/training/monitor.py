@@ -16,9 +16,10 @@ from ..errors import SaberError
 from ..host.latents import decode_video
 from ..host.videos import integrate, write_video
 from ..model.family import GREY
+from .augment import greyed
 from .batches import HELD_OUT, Batches
 from .config import TrainConfig
-from .objective import Objective, greyed
+from .objective import Objective
 from .optimizers import learning_rate
 from .samples import shifted
 

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from ..host.encoders import keep_loaded
 from ..host.latents import encode_still_batch, grey_video
-from ..model.family import GREY
 from ..model.geometry import LATENT_CHANNELS, LatentShape
 from ..model.inputs import reference_frames
+from .augment import greyed
 from .batches import Batch
 from .samples import Clips
 
@@ -68,8 +68,3 @@ class Objective:
 
     def _z_zero(self, shape: LatentShape) -> Tensor:
         return grey_video(self.vae, shape).to(self.device)
-
-
-def greyed(pictures: Tensor) -> Tensor:
-    """`[R, H, W, 4]` uint8 to `[R, H, W, 3]` in 0..1, grey outside the mask."""
-    return torch.where(pictures[..., 3:] > 0, pictures[..., :3] / 255, GREY)

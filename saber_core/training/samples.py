@@ -56,17 +56,17 @@ def draw_sample(clips: Clips, config: TrainConfig, index: int, rng: Generator, m
     luck = rng.random() if may_drop else 1.0
     start = config.drop_caption - min(config.drop_caption, config.drop_references) / 2
     text = clips.empty_text if luck < config.drop_caption else clip.text
-    references = draw_references(rng, clip.frame, clip.length, config)
+    references = _draw_references(rng, clip, config)
     if start <= luck < start + config.drop_references:
         references = references[:0]
     return Sample(clip.video, text, references, shifted(rng.random(), config.shift), int(rng.integers(2**63)))
 
 
-def draw_references(rng: Generator, frame: Callable[[int], np.ndarray], length: int, config: TrainConfig) -> Tensor:
+def _draw_references(rng: Generator, clip: Clip, config: TrainConfig) -> Tensor:
     """`[K, H, W, 4]` uint8, each from a random frame."""
-    count = rng.integers(config.min_references, config.max_references + 1)
-    masked = [masked_reference(rng, frame(int(number)), config.masking) for number in rng.integers(length, size=count)]
-    return torch.from_numpy(np.stack(masked))
+    count, masking = rng.integers(config.min_references, config.max_references + 1), config.masking(rng)
+    frames = [clip.frame(int(number)) for number in rng.integers(clip.length, size=count)]
+    return torch.from_numpy(np.stack([masked_reference(rng, frame, masking) for frame in frames]))
 
 
 def shifted(time: float, shift: float) -> float:

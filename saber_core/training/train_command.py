@@ -1,0 +1,80 @@
+"""`saber train`"""
+
+import argparse
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..errors import SaberError
+from .config import TrainConfig, add_flags
+from .settings import config_from, file_for
+
+SOURCES = ("base", "adapter", "vae", "text_encoder")
+DRAFT = re.compile(r"\.saber.*\.part\.safetensors")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_flags(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    config = config_from(args)
+    config.require("base", "data", "out", "vae", "text_encoder", *["adapter"] * bool(config.adapter))
+    try:
+        run_training(config)
+    except ModuleNotFoundError as error:
+        raise SaberError(f'{error.name} is missing. In the pack\'s folder, run: pip install ".[train]"') from error
+    return 0
+
+
+def run_training(config: TrainConfig) -> Path:
+    # The order matters: each process must have its device before the host is imported.
+    from ..host.startup import start
+    from .parallel import start_processes
+
+    accelerator = start_processes()
+    start()
+    from ..host import encoders, wan
+    from .batches import micro_batch_size
+    from .cache import Cache
+    from .loop import prepare_network, train
+    from .prepare import prepare_clips
+    from .state import check_resumable
+
+    out = Path(config.out)
+    micro_batch_size(config, accelerator.num_processes)
+    check_resumable(out, config.recipe())
+    dit, metadata = wan.read(file_for(config, "base"))
+    network, exporter = prepare_network(config, dit, metadata)
+    vae = encoders.load_vae(file_for(config, "vae"))
+
+    with _sole_run_in(out, accelerator.is_main_process):
+        cache = Cache(Path(config.cache or out / "cache"))
+        with accelerator.main_process_first():
+            hashes = {name: getattr(config, name) and cache.hash_of(file_for(config, name)) for name in SOURCES}
+        check_resumable(out, hashes)
+        clips = prepare_clips(config, cache, vae, file_for(config, "text_encoder"), hashes, dit, accelerator)
+        result = train(config, network, exporter, vae, clips, accelerator, hashes)
+    accelerator.print(result)
+    accelerator.end_training()
+    return result
+
+
+@contextmanager
+def _sole_run_in(out: Path, is_main: bool) -> Iterator[None]:
+    """Keeps a second run out of the folder, and clears the half-written exports of a killed one."""
+    from filelock import FileLock, Timeout
+
+    out.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(out / ".lock", blocking=False)
+    try:
+        if is_main:
+            lock.acquire()
+            for draft in filter(lambda path: DRAFT.fullmatch(path.name), out.iterdir()):
+                draft.unlink()
+        yield
+    except Timeout:
+        raise SaberError(f"out: another run is using {out}. Stop it, or choose another folder.") from None
+    finally:
+        lock.release()
