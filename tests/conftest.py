@@ -8,11 +8,9 @@ import torch
 from hypothesis import settings
 
 sys.path.append(str(Path(__file__).parents[1]))
-from benchmarks import pack
+import benchmarks  # noqa: F401
 
-pack.load()
-
-from support.server import server  # noqa: E402, F401
+from support.server import server  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")

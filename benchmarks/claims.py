@@ -1,0 +1,111 @@
+"""What the demo model does with subjects and scenes that it was never trained on."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from saber_r2v.saber_core.demo.clips import UNSEEN, Actor, Shot, backdrop
+from saber_r2v.saber_core.demo.files import SIDE
+from saber_r2v.saber_core.demo.subjects import Subject, draw_scene
+
+from . import judge
+from .studio import Job, Studio, Video, options
+from .trials import GALLERY, MOTIONS, SCALES, gallery, peers, reference, row, score, setting, single, subject
+
+HALVES = slice(0, SIDE // 2), slice(SIDE // 2, SIDE)
+
+
+def share(outcomes: Iterable[bool]) -> float:
+    return float(np.mean(list(outcomes)))
+
+
+def true_clip(number: int) -> Video:
+    """What a perfect model would give for `single(number)`."""
+    motion, background = setting(number)
+    front = Subject(subject(number).colour, subject(number).outline, subject(number).view()[..., :3])
+    shot = Shot([Actor(front, "middle", np.array([0.5, 0.5]), 0.7)], motion, background, backdrop(background, SIDE))
+    return Video(np.stack([shot.render(time) for time in np.linspace(0, 1, 5)]), 0)
+
+
+def one_subject(studio: Studio, count: int) -> None:
+    found = score(studio.make([single(number) for number in range(count)]))
+    others = [[reference(peers(number)[(number + 7) % GALLERY])] for number in range(count)]
+    shuffled = score(studio.make([single(number, references=other) for number, other in enumerate(others)]))
+    truth = score([true_clip(number) for number in range(count)])
+    for name, scores in (("", found), (", references shuffled", shuffled), (", true clips", truth)):
+        row(f"one subject: nearest of 32 by colour{name}", count, 1 / 32, scores.identity)
+        row(f"one subject: nearest of 32 by pattern{name}", count, 1 / 32, scores.pattern)
+        row(f"motion and background both followed{name}", count, 1 / 36, scores.prompt)
+
+
+def pair(number: int) -> tuple[int, int]:
+    """Two subjects of one gallery. The training clips never pair two of the same main colour, so neither does this."""
+    following = [peers(number)[(number + step) % GALLERY] for step in range(1, GALLERY)]
+    return number, next(other for other in following if subject(other).colour != subject(number).colour)
+
+
+def two_subjects(studio: Studio, count: int) -> None:
+    pairs = [pair(number) for number in range(count)]
+
+    def frames(clauses: str) -> list[np.ndarray]:
+        jobs = []
+        for number, both in enumerate(pairs):
+            prompt = f"{clauses.format(*(subject(n).colour for n in both))}, moving up, on {setting(number)[1]}"
+            jobs.append(Job(prompt, [reference(n, SCALES[2]) for n in both], number))
+        return [video.frames[2] for video in studio.make(jobs)]
+
+    def both_appear(frame: np.ndarray, both: tuple[int, int]) -> bool:
+        return {gallery(peers(both[0])).nearest(frame, half) for half in HALVES} == {n % GALLERY for n in both}
+
+    def stand(frame: np.ndarray, left: int, right: int) -> bool:
+        on_left, on_right = (gallery(peers(left)).likeness(frame, half) for half in HALVES)
+        left, right = left % GALLERY, right % GALLERY
+        return bool(on_left[left] > on_left[right] and on_right[right] > on_right[left])
+
+    unnamed = frames("a subject and a subject")
+    asked = frames("a {} subject on the left and a {} subject on the right")
+    swapped = frames("a {} subject on the right and a {} subject on the left")
+    row("two subjects, colours named: both appear", count, 2 / 32**2, share(map(both_appear, asked, pairs)))
+    row("two subjects, not described: both appear", count, 2 / 32**2, share(map(both_appear, unnamed, pairs)))
+    follows = (stand(a, *both) and stand(b, *both[::-1]) for a, b, both in zip(asked, swapped, pairs, strict=True))
+    row("swapping left and right swaps them", count, 1 / 4, share(follows))
+
+
+def scenes(studio: Studio, count: int) -> None:
+    pictures = [draw_scene(np.random.default_rng([UNSEEN, n, SIDE]), SIDE) for n in range(peers(count - 1).stop)]
+    prompts = [f"a subject {MOTIONS[setting(number)[0]]}, in the scene" for number in range(count)]
+    videos = studio.make([Job(prompts[n], [reference(n, SCALES[2]), pictures[n]], n) for n in range(count)])
+    nearest = [judge.nearest_scene(videos[n].frames[2], [pictures[other] for other in peers(n)]) for n in range(count)]
+    row("scene: nearest of 32", count, 1 / 32, share(found == n % GALLERY for n, found in enumerate(nearest)))
+
+
+def views(studio: Studio, count: int) -> None:
+    prompts = [f"a {subject(n).colour} subject turning around, on {setting(n)[1]}" for n in range(count)]
+    for name, turns in (("front alone", [0.0]), ("front and back", [0.0, 1.0])):
+        videos = studio.make([Job(prompts[n], [reference(n, turn=turn) for turn in turns], n) for n in range(count)])
+        backs = [gallery(peers(n), 1.0).nearest(video.frames[-1]) == n % GALLERY for n, video in enumerate(videos)]
+        row(
+            f"{name}: one subject in the video", count, "", share(len(judge.subjects(v.frames[2])) == 1 for v in videos)
+        )
+        row(f"{name}: last frame is nearest to its back, of 32", count, 1 / 32, share(backs))
+
+
+def many_references(studio: Studio, count: int) -> None:
+    scales = np.roll(np.linspace(0.6, 0.9, 12), -6)
+    row("references", "videos", "nearest by colour", "nearest by pattern", "prompt followed")
+    for amount in (1, 2, 4, 8, 12):
+        jobs = [single(n, references=[reference(n, scale) for scale in scales[:amount]]) for n in range(count)]
+        scores = score(studio.make(jobs))
+        row(amount, count, scores.identity, scores.pattern, scores.prompt)
+
+
+def report(studio: Studio, count: int) -> None:
+    row("claim", "videos", "chance", "measured")
+    one_subject(studio, 2 * count)
+    for claim in (two_subjects, scenes, views, many_references):
+        claim(studio, count)
+
+
+if __name__ == "__main__":
+    args = options(__doc__, count=64).parse_args()
+    report(Studio(args.workers), args.count)

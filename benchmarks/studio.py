@@ -1,0 +1,88 @@
+"""Make many demo videos through the real nodes, on several processes."""
+
+import argparse
+import multiprocessing
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import comfy.utils
+import folder_paths
+import nodes as stock
+import numpy as np
+import torch
+
+from saber_r2v.nodes.sampling import SaberEncodeReferences, SaberSampler
+from saber_r2v.saber_core.demo.files import CODEC, FRAMES, MODEL, SIDE
+from saber_r2v.saber_core.host import demo
+from saber_r2v.saber_core.references.fit import to_bytes
+
+SETTINGS = {"steps": 20, "cfg": 2.0, "reference_cfg": 2.0, "shift": 5.0, "sampler_name": "euler"}
+"""Those of the demo workflows."""
+
+
+@dataclass(frozen=True)
+class Job:
+    prompt: str
+    references: Sequence[np.ndarray]
+    """uint8 RGBA subjects or RGB scenes"""
+    seed: int
+    settings: dict[str, Any] = field(default_factory=dict)
+    model: Path = MODEL
+    side: int = SIDE
+    patch: Callable[[Any], Any] | None = None
+
+
+@dataclass(frozen=True)
+class Video:
+    frames: np.ndarray
+    """`[5, H, W, 3]` uint8: every fourth frame"""
+    passes: int
+
+
+class Studio:
+    def __init__(self, workers: int = 0) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.pool = ProcessPoolExecutor(workers, context, torch.set_num_threads, (1,)) if workers else None
+
+    def make(self, jobs: Sequence[Job]) -> list[Video]:
+        return list(self.pool.map(make, jobs) if self.pool else map(make, jobs))
+
+
+def options(description: str | None, count: int) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--count", type=int, default=count, help="videos for each figure")
+    parser.add_argument("--workers", type=int, default=0, help="processes; a GPU is kept busy by about 12")
+    return parser
+
+
+@torch.inference_mode()
+def make(job: Job) -> Video:
+    model, clip, vae = _loaded(job.model)
+    model = job.patch(model) if job.patch else model
+    positive, negative = (stock.CLIPTextEncode().encode(clip, text)[0] for text in (job.prompt, ""))
+    sockets = {f"reference{index}": torch.tensor(image)[None] / 255 for index, image in enumerate(job.references)}
+    encoded = SaberEncodeReferences.execute(model, positive, negative, vae, job.side, job.side, FRAMES, 1, sockets)
+
+    passes = []
+    settings = {**SETTINGS, "scheduler": "simple", "denoise": 1.0, "speed": "exact", **job.settings}
+    with model.model.diffusion_model.head.register_forward_pre_hook(lambda _, args: passes.append(len(args[0]))):
+        latent = SaberSampler.execute(model, *encoded.args[:3], seed=job.seed, **settings)[0]
+    return Video(to_bytes(stock.VAEDecode().decode(vae, latent)[0][::4]), sum(passes))
+
+
+@cache
+def _loaded(model: Path) -> tuple[Any, Any, Any]:
+    comfy.utils.set_progress_bar_enabled(False)
+    if not Path(folder_paths.get_temp_directory()).is_relative_to(tempfile.gettempdir()):
+        folder_paths.set_temp_directory(_previews().name)
+    return demo.load_model(model), demo.load_text_encoder(), demo.load_vae(CODEC)
+
+
+@cache
+def _previews() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory()

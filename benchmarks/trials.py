@@ -1,0 +1,84 @@
+"""Subjects that the demo was never trained on, and the single-subject trial that several benchmarks run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from saber_r2v.saber_core.demo.clips import BACKDROPS, UNSEEN
+from saber_r2v.saber_core.demo.files import SIDE
+from saber_r2v.saber_core.demo.subjects import Subject, draw_subject
+from saber_r2v.saber_core.references.fit import fit, to_bytes
+
+from . import judge
+from .studio import Job, Video
+
+GALLERY = 32
+MOTIONS = {
+    **{heading: f"moving {heading}" for heading in ("left", "right", "up", "down")},
+    "still": "standing still",
+    "closer": "coming closer",
+}
+SCALES = {1: 0.75, 2: 0.55}
+"""Pad's `scale` by the number of subjects, as in the demo workflows."""
+
+
+@cache
+def subject(number: int) -> Subject:
+    return draw_subject(np.random.default_rng([UNSEEN, number]), two_sided=True)
+
+
+def reference(number: int, scale: float = SCALES[1], turn: float = 0.0, side: int = SIDE) -> np.ndarray:
+    return to_bytes(fit(torch.tensor(subject(number).view(turn)) / 255, side, side, crop_to_subject=True, scale=scale))
+
+
+def peers(number: int) -> range:
+    """The 32 subjects, this one among them, that it has to be told from."""
+    return range(number - number % GALLERY, number - number % GALLERY + GALLERY)
+
+
+@cache
+def gallery(numbers: range, turn: float = 0.0) -> judge.Gallery:
+    return judge.Gallery([reference(number, turn=turn) for number in numbers])
+
+
+def setting(number: int) -> tuple[str, str]:
+    """A motion and a background. Every 36 numbers run through all pairs."""
+    return list(MOTIONS)[number % 6], list(BACKDROPS)[(number + number // 6) % 6]
+
+
+def single(number: int, **changes: Any) -> Job:
+    """The prompt says nothing of how the subject looks."""
+    motion, background = setting(number)
+    job = {"prompt": f"a subject {MOTIONS[motion]}, on {background}", "references": [reference(number)], "seed": number}
+    return Job(**job | changes)
+
+
+@dataclass(frozen=True)
+class Scores:
+    identity: float
+    pattern: float
+    likeness: float
+    prompt: float
+
+
+def score(videos: Sequence[Video]) -> Scores:
+    """For the videos of `single(0)`, `single(1)` and so on. Identity is judged on the middle frame."""
+    rows = []
+    for number, video in enumerate(videos):
+        middle, own, among = video.frames[2], number % GALLERY, gallery(peers(number))
+        followed = (judge.motion(video.frames), judge.background(middle)) == setting(number)
+        rows.append(
+            [among.nearest(middle) == own, among.nearest_pattern(middle) == own, among.likeness(middle)[own], followed]
+        )
+    return Scores(*np.mean(rows, axis=0).tolist())
+
+
+def row(*cells: Any) -> None:
+    """Prints a line of a Markdown table."""
+    print(
+        "| " + " | ".join(f"{cell:.1%}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
