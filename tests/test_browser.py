@@ -65,6 +65,8 @@ def test_a_template_opens_whole_and_tidy_and_exports_its_api_twin(page, name):
 @pytest.mark.parametrize("name", DEMOS)
 def test_a_demo_template_runs_and_shows_its_previews_and_video_without_overlap(page, name):
     browser.open_template(page, name)
+    # A space changes no word, and keeps the server from answering with what another test left in its cache.
+    page.evaluate("app.graph.findNodeByTitle('Positive Prompt').widgets[0].value += ' '")
     browser.run_graph(page)
     assert browser.wait_for_video(page) == pytest.approx(demo_settings.LENGTH / demo_settings.FPS, abs=0.01)
     shown = "kinds => app.graph.nodes.every(node => !kinds.includes(node.type) || node.imgs?.[0].naturalWidth)"

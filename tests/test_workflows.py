@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import requests
 from PIL import Image
 
 from saber_r2v.saber_core.evaluation import graphs
@@ -56,6 +57,16 @@ def test_a_template_comes_with_all_that_it_needs(template):
         assert files - {templates.ADAPTER} == {model["name"] for model in node["properties"].get("models", [])}
     with Image.open(write.FOLDER / f"{template.name}.jpg") as thumbnail:
         assert thumbnail.format == "JPEG"
+
+
+@pytest.mark.parametrize("name", [template.name for template in templates.TEMPLATES if not template.is_demo])
+def test_the_server_finds_no_fault_in_a_full_size_workflow_but_its_missing_files(server, name):
+    graph = graphs.load_graph(name)
+    request = {"prompt": graph, "partial_execution_targets": graphs.savers(graph)}
+    nodes = requests.post(f"{server.url}/prompt", json=request).json()["node_errors"].values()
+    refused = {error["extra_info"]["received_value"] for node in nodes for error in node["errors"]}
+    values = (str(value) for node in graph.values() for value in node["inputs"].values())
+    assert refused == {value for value in values if value.endswith(".safetensors")}
 
 
 @EVERY
