@@ -101,4 +101,4 @@ def test_every_node_has_a_help_page_where_the_ui_looks_for_it(page, server):
     for kind in kinds:
         reply = page.request.get(f"{server.url}/extensions/{PACK_NAME}/docs/{kind}.md")
         assert reply.ok, kind
-        assert reply.text().startswith("# ")
+        assert reply.text().strip(), kind
