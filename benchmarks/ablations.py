@@ -74,7 +74,7 @@ def report(studio: Studio, out: Path, count: int) -> None:
 if __name__ == "__main__":
     parser = options(__doc__, count=64)
     parser.add_argument("--out", type=Path, default=Path("runs/ablations"), help="the runs' folder; they resume")
-    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--steps", type=int, default=1200)
     args = parser.parse_args()
     train_all(args.out, args.steps, max(1, args.workers))
     report(Studio(args.workers), args.out, args.count)

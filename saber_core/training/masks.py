@@ -38,10 +38,10 @@ def convex_polygon(rng: Generator, angles: np.ndarray) -> np.ndarray:
 
 
 def concave_polygon(rng: Generator, angles: np.ndarray) -> np.ndarray:
-    """Every other corner is pulled in."""
+    """Every other corner lies inside the line between its neighbours."""
     corners = _corner_angles(rng, 2 * int(rng.integers(3, 8)))
     radii = rng.uniform(0.8, 1.2, len(corners))
-    radii[::2] *= rng.uniform(0.35, 0.7, len(corners) // 2)
+    radii[::2] = _polygon(corners[::2], corners[1::2], radii[1::2]) * rng.uniform(0.5, 0.85, len(corners) // 2)
     return _polygon(angles, corners, radii)
 
 

@@ -83,4 +83,4 @@ def stock_sample(model, encoded, **changes):
 
 
 def gap(first, second):
-    return float((first - second).abs().max())
+    return float((first - second).detach().abs().max())

@@ -1,0 +1,77 @@
+"""Small video files for the trainer's tests."""
+
+import argparse
+from fractions import Fraction
+
+import av
+import numpy as np
+
+from saber_r2v.saber_core.demo.clips import UNSEEN, draw_shot
+from saber_r2v.saber_core.training import train_command
+from saber_r2v.saber_core.training.settings import config_from
+
+
+def write_video(path, frames, fps=16, codec="libx264", rotation=0, times=None):
+    """`frames` is `[T, H, W, 3]` uint8; `times` are in milliseconds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate=fps)
+        stream.height, stream.width = frames.shape[1:3]
+        stream.bit_rate = 2_000_000
+        if rotation:
+            stream.set_display_rotation(rotation)
+        if times:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        for index, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+            frame.pts = times[index] if times else index
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+
+
+def clock(count, width=64, height=48, step=4):
+    """Frames whose grey level tells their number."""
+    return np.broadcast_to(
+        (np.arange(count) * step % 256).astype(np.uint8)[:, None, None, None], (count, height, width, 3)
+    )
+
+
+def write_clips(folder, count, side=64, frames=9, tint=(1, 1, 1)):
+    for number in range(count):
+        shot = draw_shot(np.random.default_rng([UNSEEN, number, 99]), side)
+        video = np.stack([shot.render(time) for time in np.linspace(0, 1, frames)]) * np.array(tint)
+        write_video(folder / f"{number}.mp4", video.astype(np.uint8))
+        (folder / f"{number}.txt").write_text(f"a {shot.actors[0].subject.colour} subject {shot.motion}")
+    return folder
+
+
+def flags(**settings):
+    words = []
+    for name, value in settings.items():
+        name = name.replace("_", "-")
+        words += [f"--{'' if value else 'no-'}{name}"] if isinstance(value, bool) else [f"--{name}", str(value)]
+    return words
+
+
+def tiny(models, data, out, **changes):
+    """Settings that train the small random Wan and VAE for a few steps."""
+    files = {"base": models / "diffusion_models/tiny_t2v.safetensors", "vae": models / "vae/tiny_vae.safetensors"}
+    sizes = {"width": 48, "height": 48, "frames": 5, "min_frames": 5, "rank": 4, "batch_size": 2, "workers": 0}
+    rest = {"text_encoder": "demo", "steps": 2, "learning_rate": 1e-2, "sample_every": 0}
+    return {**files, **sizes, **rest, "data": data, "out": out, **changes}
+
+
+def parse(settings):
+    parser = argparse.ArgumentParser()
+    train_command.add_arguments(parser)
+    return parser.parse_args(flags(**settings))
+
+
+def train(settings):
+    """Runs the command in this process, and returns the result's path."""
+    train_command.run(parse(settings))
+    return settings["out"] / "saber.safetensors"
+
+
+def config(settings):
+    return config_from(parse(settings))
