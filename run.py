@@ -17,10 +17,10 @@ if sys.version_info < (3, 11):  # noqa: UP036 (this file is what a newcomer runs
 PACKAGE = "saber_r2v"
 TOOLS = {
     "test": ("tools.checks", "lint, check types and run the tests; arguments go to pytest"),
+    "benchmark": ("tools.benchmark", "run one of the measurements in benchmarks/, such as speed"),
     "workflows": ("tools.workflows.write", "write the files in workflows/ from their source"),
     "pictures": ("tools.pictures", "redraw the templates' thumbnails and the screenshot"),
 }
-EXTRAS = {"train": ["train"], "preview": ["train"], "build-demo": ["train"], "evaluate": ["evaluate"]}
 ALL_EXTRAS = ["train", "evaluate", "test"]
 
 
@@ -48,7 +48,7 @@ def main(words: list[str]) -> int:
     # The demo sets itself up, once it has checked its arguments.
     if command != "demo":
         host = comfyui.fetch() if command in TOOLS else comfyui.find() or comfyui.fetch()
-        extras = ALL_EXTRAS if command in TOOLS else EXTRAS.get(command, [])
+        extras = ALL_EXTRAS if command in TOOLS else [cli.EXTRAS[command]]
         environment.install(environment.requirements(host, extras))
         if not environment.is_active():
             return environment.hand_over(words)

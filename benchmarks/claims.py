@@ -7,10 +7,11 @@ import numpy as np
 from saber_r2v.saber_core.demo.clips import UNSEEN, Actor, Shot, backdrop
 from saber_r2v.saber_core.demo.files import SIDE
 from saber_r2v.saber_core.demo.subjects import Subject, draw_scene
+from saber_r2v.saber_core.launch.demo_settings import SCALES
 
 from . import judge
 from .studio import Job, Studio, Video, options
-from .trials import GALLERY, MOTIONS, SCALES, gallery, peers, reference, row, score, setting, single, subject
+from .trials import GALLERY, MOTIONS, gallery, peers, reference, row, score, setting, single, subject
 
 HALVES = slice(0, SIDE // 2), slice(SIDE // 2, SIDE)
 

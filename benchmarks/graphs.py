@@ -29,7 +29,7 @@ from saber_r2v.saber_core.model.inputs import latent_mask, token_mask
 WIDTH, HEIGHT = 832, 480
 DIM, FFN, TEXT = 1536, 8960, 512
 DEVICE = comfy.model_management.get_torch_device()
-SAMPLING = {"seed": 0, "sampler_name": "euler", "scheduler": "simple", "denoise": 1.0}
+SAMPLING: dict[str, Any] = {"seed": 0, "sampler_name": "euler", "scheduler": "simple", "denoise": 1.0}
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,10 @@ def vae_weights(dim: int) -> dict[str, Tensor]:
     return random_weights(vae)
 
 
+def random_prompt() -> Any:
+    return [[torch.randn(1, TEXT, 4096), {}]]
+
+
 def subject_picture() -> Tensor:
     """An IMAGE whose subject is an upright ellipse over a quarter of the frame."""
     y, x = torch.meshgrid(torch.linspace(-1, 1, HEIGHT), torch.linspace(-1, 1, WIDTH), indexing="ij")
@@ -85,7 +89,7 @@ class Graphs:
         self.wide = self._load(wan_weights(blocks, in_dim=SABER.channels))
         self.vace = self._load(wan_weights(blocks, VaceWanModel, vace_layers=blocks // 2, vace_in_dim=96))
         self.vae = comfy.sd.VAE(vae_weights(4))
-        self.prompts = [[[torch.randn(1, TEXT, 4096), {}]] for _ in range(2)]
+        self.prompts = random_prompt(), random_prompt()
 
     def all(self, pictures: list[Tensor], length: int) -> dict[str, Graph]:
         size = {"width": WIDTH, "height": HEIGHT, "length": length, "batch_size": 1}
@@ -114,8 +118,8 @@ class Graphs:
         encoded = SaberEncodeReferences.execute(model, *self.prompts, self.vae, WIDTH, HEIGHT, length, 1, sockets)
 
         def run(model: Any, steps: int, speed: str = "exact") -> Any:
-            guidance = {"cfg": cfg, "reference_cfg": reference_cfg, "shift": 8.0}
-            return SaberSampler.execute(model, *encoded.args[:3], speed, steps=steps, **guidance, **SAMPLING)
+            settings = SAMPLING | {"steps": steps, "cfg": cfg, "reference_cfg": reference_cfg, "shift": 8.0}
+            return SaberSampler.execute(model, encoded[0], encoded[1], encoded[2], speed, **settings)
 
         return Graph(model, run)
 

@@ -19,10 +19,8 @@ import torch
 from saber_r2v.nodes.sampling import SaberEncodeReferences, SaberSampler
 from saber_r2v.saber_core.demo.files import CODEC, FRAMES, MODEL, SIDE
 from saber_r2v.saber_core.host import demo
+from saber_r2v.saber_core.launch.demo_settings import SAMPLER
 from saber_r2v.saber_core.references.fit import to_bytes
-
-SETTINGS = {"steps": 20, "cfg": 2.0, "reference_cfg": 2.0, "shift": 5.0, "sampler_name": "euler"}
-"""Those of the demo workflows."""
 
 
 @dataclass(frozen=True)
@@ -69,9 +67,9 @@ def make(job: Job) -> Video:
     encoded = SaberEncodeReferences.execute(model, positive, negative, vae, job.side, job.side, FRAMES, 1, sockets)
 
     passes = []
-    settings = {**SETTINGS, "scheduler": "simple", "denoise": 1.0, "speed": "exact", **job.settings}
+    settings = {**SAMPLER, "seed": job.seed, "scheduler": "simple", "denoise": 1.0, "speed": "exact", **job.settings}
     with model.model.diffusion_model.head.register_forward_pre_hook(lambda _, args: passes.append(len(args[0]))):
-        latent = SaberSampler.execute(model, *encoded.args[:3], seed=job.seed, **settings)[0]
+        latent = SaberSampler.execute(model, *encoded.args[:3], **settings)[0]
     return Video(to_bytes(stock.VAEDecode().decode(vae, latent)[0][::4]), sum(passes))
 
 

@@ -59,7 +59,10 @@ def masks_table(count: int = 200) -> None:
     torch.set_num_threads(1)
     cv2.setNumThreads(0)
     rng, frame = np.random.default_rng(0), some_frame()
-    ways = {"ours": partial(masked_reference, masking=Masking()), "NumPy and torchvision": plain_reference}
+    ways: dict[str, Any] = {
+        "ours": partial(masked_reference, masking=Masking()),
+        "NumPy and torchvision": plain_reference,
+    }
     spent = dict.fromkeys(ways, 0.0)
     for _ in range(count):
         for name, way in ways.items():
@@ -103,7 +106,7 @@ def cached_clip(folder: Path, frames: int) -> cache.CachedClips:
 def step_table(folder: Path, blocks: int, rounds: int) -> None:
     accelerator = start_processes()
     save_file(wan_weights(blocks), folder / "base.safetensors")
-    recipe = TrainConfig(**read_toml(ROOT / "recipes/lora_1.3b_24gb.toml") | {"batch_size": 1, "precision": "bf16"})
+    recipe = replace(TrainConfig(**read_toml(ROOT / "recipes/lora_1.3b_24gb.toml")), batch_size=1)
     network, _ = prepare_network(recipe, *wan.read(folder / "base.safetensors"))
     model = distribute(network, accelerator, sharded=False, bf16=True)
     optimizers, vae = build_optimizers(model, recipe), comfy.sd.VAE(vae_weights(96 if GPU else 4))

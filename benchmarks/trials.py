@@ -1,7 +1,7 @@
 """Subjects that the demo was never trained on, and the single-subject trial that several benchmarks run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -11,6 +11,7 @@ import torch
 from saber_r2v.saber_core.demo.clips import BACKDROPS, UNSEEN
 from saber_r2v.saber_core.demo.files import SIDE
 from saber_r2v.saber_core.demo.subjects import Subject, draw_subject
+from saber_r2v.saber_core.launch.demo_settings import SCALES
 from saber_r2v.saber_core.references.fit import fit, to_bytes
 
 from . import judge
@@ -22,8 +23,6 @@ MOTIONS = {
     "still": "standing still",
     "closer": "coming closer",
 }
-SCALES = {1: 0.75, 2: 0.55}
-"""Pad's `scale` by the number of subjects, as in the demo workflows."""
 
 
 @cache
@@ -53,8 +52,7 @@ def setting(number: int) -> tuple[str, str]:
 def single(number: int, **changes: Any) -> Job:
     """The prompt says nothing of how the subject looks."""
     motion, background = setting(number)
-    job = {"prompt": f"a subject {MOTIONS[motion]}, on {background}", "references": [reference(number)], "seed": number}
-    return Job(**job | changes)
+    return replace(Job(f"a subject {MOTIONS[motion]}, on {background}", [reference(number)], number), **changes)
 
 
 @dataclass(frozen=True)

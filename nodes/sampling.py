@@ -1,5 +1,6 @@
 """Nodes that turn references and prompts into a video latent."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import comfy.samplers
@@ -18,6 +19,9 @@ SOCKETS = [f"reference{index}" for index in range(MAX_REFERENCES)]
 
 
 class SaberEncodeReferences(io.ComfyNode):
+    # Shows the sheet also when the node is cached. The schema argument for this is missing from older hosts.
+    HAS_INTERMEDIATE_OUTPUT = True
+
     @classmethod
     def define_schema(cls) -> io.Schema:
         socket = io.Image.Input("reference", tooltip="Any size. RGBA is a subject, RGB a scene, a batch several.")
@@ -60,7 +64,7 @@ class SaberEncodeReferences(io.ComfyNode):
         height: int,
         length: int,
         batch_size: int,
-        references: dict[str, Tensor | None] | None = None,
+        references: Mapping[str, Tensor | None] | None = None,
         **strays: Any,
     ) -> io.NodeOutput:
         if strays:

@@ -15,24 +15,33 @@ COMMANDS = {
     "preview": ("training.preview_command", "draw the masked references that training would see"),
     "build-demo": ("demo.build_command", "train the demo's weights from nothing"),
 }
+EXTRAS = {"generate": "evaluate", "evaluate": "evaluate", "train": "train", "preview": "train", "build-demo": "train"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog="saber", description="Saber reference-to-video for ComfyUI.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, (module_name, summary) in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary)
-        # Only the chosen command is imported: the others may need packages that are slow or absent.
-        if words[:1] == [name]:
-            module = importlib.import_module(f".{module_name}", __package__)
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
-    args = parser.parse_args(words)
     try:
+        args = _parser(words[:1]).parse_args(words)
         return int(args.run(args))
+    except ModuleNotFoundError as error:
+        advice = f'Install the extra with pip install ".[{EXTRAS[words[0]]}]", or run' if words[0] in EXTRAS else "Run"
+        print(f"saber: {error}. {advice} `python3 run.py {words[0]}`, which sets everything up.", file=sys.stderr)
+        return 1
     except (SaberError, OSError) as error:
         print(f"saber: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def _parser(chosen: Sequence[str]) -> argparse.ArgumentParser:
+    """Only the chosen command is imported: the others may need packages that are slow or absent."""
+    parser = argparse.ArgumentParser(prog="saber", description="Saber reference-to-video for ComfyUI.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, (module_name, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name in chosen:
+            module = importlib.import_module(f".{module_name}", __package__)
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser

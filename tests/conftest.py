@@ -9,7 +9,6 @@ from hypothesis import settings
 
 sys.path.append(str(Path(__file__).parents[1]))
 import benchmarks  # noqa: F401
-
 from support.server import server  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)

@@ -30,6 +30,7 @@ HEADINGS = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
 LAYOUTS = {1: {"middle": 0.5}, 2: {"left": 0.26, "right": 0.74}, 3: {"left": 0.18, "middle": 0.5, "right": 0.82}}
 SIZES = {1: (0.58, 0.88), 2: (0.44, 0.56), 3: (0.32, 0.4)}
 """A subject's width, as a share of the frame's, by how many there are."""
+OPAQUE = np.array([0, 0, 0, 200]), np.array([255, 255, 255, 255])
 TRAVEL = {1: 0.28, 2: 0.2, 3: 0.16}
 
 
@@ -58,8 +59,8 @@ class Shot:
             (left, top), (right, bottom) = np.clip([corner, corner + width + 1], 0, side).astype(int)
             affine = np.column_stack([np.eye(2) * width / SIZE, corner - (left, top)])
             sprite = cv2.warpAffine(actor.subject.view(time), affine, (right - left, bottom - top))
-            # Only wholly opaque pixels, since the warp has blended the others with black.
-            opaque = cv2.inRange(sprite, (0, 0, 0, 200), (255, 255, 255, 255))
+            # Only nearly opaque pixels, since the warp has blended the others with black.
+            opaque = cv2.inRange(sprite, *OPAQUE)
             cv2.copyTo(cv2.cvtColor(sprite, cv2.COLOR_RGBA2RGB), opaque, frame[top:bottom, left:right])
         return frame
 

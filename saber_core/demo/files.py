@@ -1,6 +1,7 @@
 """Where the demo's weights are, and the video they were trained for."""
 
 from pathlib import Path
+from typing import Any
 
 WEIGHTS = Path(__file__).parent / "weights"
 MODEL = WEIGHTS / "model.safetensors"
@@ -12,7 +13,7 @@ FRAMES = 17
 
 FILES = {"base": MODEL, "vae": CODEC, "text_encoder": TEXT_ENCODER}
 """What `demo` stands for in each training setting."""
-TRAINING_DEFAULTS = {
+TRAINING_DEFAULTS: dict[str, Any] = {
     "vae": "demo",
     "text_encoder": "demo",
     "width": SIDE,

@@ -4,6 +4,7 @@ import colorsys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -71,7 +72,7 @@ def draw_scene(rng: Generator, side: int) -> np.ndarray:
 def _outline(rng: Generator) -> np.ndarray:
     """One shape, or a body with a head or with limbs."""
     kind = rng.random()
-    parts = [((0.5, 0.5), (0.5, 0.5))]
+    parts: list[tuple[Any, Any]] = [((0.5, 0.5), (0.5, 0.5))]
     if kind < 0.25:
         parts = [((0.5, 0.68), (rng.uniform(0.3, 0.5), 0.32)), ((rng.uniform(0.4, 0.6), 0.24), (0.24, 0.24))]
     elif kind < 0.45:
@@ -141,7 +142,7 @@ def _photo(rng: Generator) -> np.ndarray:
     photo = photos[rng.integers(len(photos))]
     centre = rng.uniform(0.25, 0.75, 2) * len(photo)
     affine = cv2.getRotationMatrix2D(tuple(centre), rng.uniform(0, 360), rng.uniform(0.7, 2.2))
-    affine[:, 2] += SIZE / 2 - centre
+    affine[:, 2] = affine[:, 2] + SIZE / 2 - centre
     return cv2.equalizeHist(cv2.warpAffine(photo, affine, (SIZE, SIZE), borderMode=cv2.BORDER_REFLECT))
 
 

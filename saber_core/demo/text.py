@@ -16,10 +16,16 @@ MOTIONS = (*DIRECTIONS, "still", "turning", "closer")
 BACKGROUNDS = ("grass", "sand", "snow", "water", "night", "studio", "scene")
 MAX_SUBJECTS = 3
 
-NOUNS = """subject object thing toy person man woman child astronaut robot animal cat dog bird fish bear cup mug coffee
-bottle can bag hat shoe ball car flower fruit face""".split()
-VERBS = "moving moves walking walks running runs flying flies sliding slides floating floats".split()
-FILLERS = "a an the and on in at to is are of my this around standing stands coming comes background".split()
+NOUNS = (
+    *("subject", "object", "thing", "toy", "person", "man", "woman", "child", "face", "astronaut", "robot"),
+    *("animal", "cat", "dog", "bird", "fish", "bear", "flower", "fruit"),
+    *("cup", "mug", "coffee", "bottle", "can", "bag", "hat", "shoe", "ball", "car"),
+)
+VERBS = ("moving", "moves", "walking", "walks", "running", "runs", "flying", "flies", "sliding", "floating")
+FILLERS = (
+    *("a", "an", "the", "my", "this", "and", "on", "in", "at", "to", "of", "is", "are"),
+    *("around", "standing", "stands", "coming", "comes", "background"),
+)
 SYNONYMS = {"centre": "middle", "center": "middle", "turns": "turning", "spinning": "turning", "beach": "sand"}
 VOCABULARY = {
     "subjects": NOUNS,

@@ -57,7 +57,7 @@ def check_references(references: EncodedReferences, family: Family, latent: Sequ
         )
     if tuple(latent[1:]) != (LATENT_CHANNELS, *references.shape):
         size = "{}x{} with {} frames".format
-        actual = size(*video_size((latent[2], latent[3], latent[4]))) if len(latent) == 5 else "not a video"
+        actual = size(*video_size(latent[2:])) if len(latent) == 5 else "not a video"
         raise SaberError(
             f"the references were encoded for {size(*video_size(references.shape))}, but latent_image is {actual}. "
             "Use the latent that Encode References outputs, or give both the same size."

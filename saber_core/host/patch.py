@@ -94,6 +94,6 @@ def _append_references(
     if frames is not None:
         appended = frames[0]
         if tokens.shape[1] < token_count(appended.shape[2:]):
-            video_tokens = token_count((x.shape[2], x.shape[3], x.shape[4]))
+            video_tokens = token_count(x.shape[2:])
             options = with_packing(options, len(executor.class_obj.blocks), video_tokens, tokens)
     return executor(x, t, text, image, appended, options, **kwargs)

@@ -1,5 +1,7 @@
 """How Wan turns pixels into latent cells, and cells into tokens."""
 
+from collections.abc import Sequence
+
 from ..errors import SaberError
 
 LATENT_CHANNELS = 16
@@ -36,7 +38,7 @@ def latent_shape(width: int, height: int, length: int) -> LatentShape:
     return (length - 1) // STRIDE + 1, height // CELL, width // CELL
 
 
-def video_size(shape: LatentShape) -> tuple[int, int, int]:
+def video_size(shape: Sequence[int]) -> tuple[int, int, int]:
     """`(width, height, length)` of the video that a latent decodes to."""
     frames, height, width = shape
     return width * CELL, height * CELL, (frames - 1) * STRIDE + 1
@@ -47,6 +49,6 @@ def whole_length(frames: int) -> int:
     return (frames - 1) // STRIDE * STRIDE + 1
 
 
-def token_count(shape: LatentShape) -> int:
+def token_count(shape: Sequence[int]) -> int:
     frames, height, width = shape
     return frames * (height // PATCH) * (width // PATCH)

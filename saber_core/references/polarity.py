@@ -4,13 +4,13 @@ Load Image marks a cut-out's transparent background with 1. The mask editor, on 
 removers mark the subject with 1.
 """
 
-import torch
 from torch import Tensor
 
 from ..errors import SaberError
 
-CLEAR_MAJORITY = 0.58
-"""Of the border. Head and shoulders that fill the bottom edge and a third of each side still leave this much."""
+CLEAR_MAJORITY = 0.6
+CLEAR_LEAD = 0.25
+"""A background holds most of the border or, round a close portrait, far more of it than of the centre."""
 
 
 def marks_background(marked: Tensor, image: Tensor) -> bool:
@@ -31,16 +31,19 @@ def _by_border(marked: Tensor) -> bool | None:
     if len(set(corners)) == 1:
         # This also holds for a tightly cropped box with round corners, whose border is nearly all subject.
         return bool(corners[0])
-    share = float(torch.stack([edge.float().mean() for edge in _edges(marked)]).mean())
-    if max(share, 1 - share) < CLEAR_MAJORITY:
-        return None
-    majority = share > 0.5
     # Subjects stand on the bottom edge far more often than they hang from the top one.
-    return majority if corners[0] == corners[1] == majority else None
+    if corners[0] != corners[1]:
+        return None
+    top_side = marked == corners[0]
+    edges = top_side[0], top_side[-1], top_side[:, 0], top_side[:, -1]
+    height, width = marked.shape
+    centre = top_side[height // 4 : height - height // 4, width // 4 : width - width // 4]
+    on_border = sum(map(_share, edges)) / len(edges)
+    return bool(corners[0]) if on_border > min(CLEAR_MAJORITY, _share(centre) + CLEAR_LEAD) else None
 
 
-def _edges(marked: Tensor) -> tuple[Tensor, ...]:
-    return marked[0], marked[-1], marked[:, 0], marked[:, -1]
+def _share(mask: Tensor) -> float:
+    return int(mask.count_nonzero()) / mask.numel()
 
 
 def _by_colour(marked: Tensor, image: Tensor) -> bool | None:

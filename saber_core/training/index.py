@@ -1,6 +1,7 @@
 """Find the video-caption pairs that a user points at: a folder tree, or a CSV or JSON Lines index."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,9 +11,7 @@ from ..errors import SaberError
 from ..files import read_text
 from ..tables import Columns, Row, read_rows
 
-VIDEO_SUFFIXES = frozenset(
-    ".mp4 .m4v .mov .mkv .webm .avi .mpg .mpeg .mts .m2ts .ts .wmv .flv .ogv .3gp .mxf .gif".split()
-)
+VIDEO_NAME = re.compile(r".*\.(mp4|m4v|mov|mkv|webm|avi|mpe?g|m2?ts|ts|wmv|flv|ogv|3gp|mxf|gif)", re.I | re.S)
 LITTER_FOLDERS = frozenset({"__macosx", "$recycle.bin", "system volume information", "@eadir"})
 COLUMNS = Columns(
     {"video": ("video_path", "path", "file", "file_name", "clip"), "caption": ("text", "prompt", "description")}
@@ -60,7 +59,7 @@ def _walk(root: Path, ignored: Path | None) -> Iterator[Entry | Problem]:
         folders[:] = sorted(name for name in folders if name[0] != "." and name.casefold() not in LITTER_FOLDERS)
         texts = {key(name): name for name in files for key in (_folded, str) if name.lower().endswith(".txt")}
         for video in (folder / name for name in sorted(files) if name[0] != "."):
-            if video.suffix.lower() in VIDEO_SUFFIXES:
+            if VIDEO_NAME.fullmatch(video.name):
                 # The second form is what Notepad saves when Windows hides extensions.
                 names = (f"{video.stem}.txt", f"{video.stem}.txt.txt", f"{video.name}.txt")
                 found = next((texts[key(name)] for key in (str, _folded) for name in names if key(name) in texts), None)

@@ -64,7 +64,7 @@ def draw_area_ratio(rng: Generator) -> float:
 
 def draw_outline(rng: Generator, width: int, height: int, shapes: Sequence[str], area_ratio: float) -> np.ndarray:
     """`[N, 2]` corners `(x, y)` of a random shape that lies in the frame and covers `area_ratio` of it."""
-    shape = SHAPES[shapes[rng.integers(len(shapes))]]
+    shape = SHAPES[shapes[int(rng.integers(len(shapes)))]]
     size = np.array([width, height])
     centre = size * (0.5 if shape is rectangle else rng.uniform(0.15, 0.85, 2))
     to_corners = size * np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) - centre

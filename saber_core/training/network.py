@@ -45,7 +45,7 @@ class SaberNetwork(nn.Module):
         """The velocity of `[B, 16, T, h, w]` latents, given `[B, 36, K, h, w]` frames and their `[B, N]` tokens."""
         dit = self.diffusion_model
         x = torch.cat([z_t, video_channels(z_zero).expand(len(z_t), -1, -1, -1, -1)], dim=1)
-        video_tokens = token_count((x.shape[2], x.shape[3], x.shape[4]))
+        video_tokens = token_count(x.shape[2:])
         options = with_packing({}, len(dit.blocks), video_tokens, tokens)
         if real is not None:
             options["optimized_attention_override"] = partial(_hide_padding, F.pad(real, (video_tokens, 0), value=True))

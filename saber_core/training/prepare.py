@@ -47,7 +47,7 @@ def prepare_clips(
     clips = {entry: files[entry] for entry in entries if isinstance(files[entry], Path)}
     texts = {text: cache.text_file(text, hashes["text_encoder"]) for text in ["", *(e.caption for e in clips)]}
 
-    failures = {}
+    failures: dict[Path, str] = {}
     new_texts = [(caption, file) for caption, file in mine(texts.items()) if not file.exists()]
     if new_texts and clips:
         failures |= _encode_texts(bar(new_texts, "encoding captions"), encoder)

@@ -1,6 +1,6 @@
 """From a clip to a training sample. Everything random follows from the seed and the sample's number."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -28,7 +28,7 @@ class Clip:
 class Clips(Protocol):
     """Video-text pairs, and nothing else: training never sees a subject's true mask."""
 
-    shapes: Sequence[LatentShape]
+    shapes: list[LatentShape]
     empty_text: Tensor
     identity: str
     """Changes when any clip or caption does."""

@@ -21,10 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     config = config_from(args)
     config.require("base", "data", "out", "vae", "text_encoder", *["adapter"] * bool(config.adapter))
-    try:
-        run_training(config)
-    except ModuleNotFoundError as error:
-        raise SaberError(f'{error.name} is missing. In the pack\'s folder, run: pip install ".[train]"') from error
+    run_training(config)
     return 0
 
 
