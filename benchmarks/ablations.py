@@ -18,9 +18,8 @@ from . import judge
 from .studio import Job, Studio, options
 from .trials import reference, row, score, setting, single
 
-SIDE = 128
-BATCH = 32
-SMALLER = {"dim": 192, "num_heads": 3, "ffn_dim": 384, "num_layers": 4}
+SIDE, FRAMES, BATCH = 64, 9, 16
+SMALLER = {"dim": 128, "num_heads": 2, "ffn_dim": 256, "num_layers": 4}
 SEEDS = (0, 1)
 VARIANTS: dict[str, dict[str, Any]] = {
     "full recipe": {},
@@ -36,20 +35,23 @@ def folder(out: Path, variant: str, seed: int) -> Path:
 
 
 def train_one(out: Path, variant: str, seed: int, steps: int) -> None:
-    changes = {"width": SIDE, "height": SIDE, "seed": seed, "workers": 2, "augment": 1.0, **VARIANTS[variant]}
+    small = {"width": SIDE, "height": SIDE, "frames": FRAMES, "precision": "bf16", "workers": 0}
+    changes = {**small, "seed": seed, "augment": 1.0, **VARIANTS[variant]}
     train_model(demo_config(folder(out, variant, seed), steps, BATCH, **changes), CODEC, start_processes(), **SMALLER)
 
 
 def train_all(out: Path, steps: int, at_once: int) -> None:
     with ProcessPoolExecutor(at_once, multiprocessing.get_context("spawn")) as pool:
-        for run in [pool.submit(train_one, out, variant, seed, steps) for variant in VARIANTS for seed in SEEDS]:
+        for run in [pool.submit(train_one, out, variant, seed, steps) for seed in SEEDS for variant in VARIANTS]:
             run.result()
 
 
 def off_centre(number: int) -> Job:
     """The reference stands a little to one side, so that a copy of it differs from a subject that is merely centred."""
     shift = np.random.default_rng(number).integers(-SIDE // 10, SIDE // 10 + 1, 2)
-    return single(number, references=[np.roll(reference(number, 0.7, side=SIDE), shift, (0, 1))], side=SIDE)
+    return single(
+        number, references=[np.roll(reference(number, 0.7, side=SIDE), shift, (0, 1))], side=SIDE, length=FRAMES
+    )
 
 
 def report(studio: Studio, out: Path, count: int) -> None:
@@ -60,7 +62,7 @@ def report(studio: Studio, out: Path, count: int) -> None:
             videos = studio.make([replace(job, model=folder(out, variant, seed) / RESULT) for job in jobs])
             scores = score(videos)
             pasted = [copy_paste(video.frames, job.references[0]) for video, job in zip(videos, jobs, strict=True)]
-            fringes = [judge.grey_fringe(v.frames[2]) for n, v in enumerate(videos) if setting(n)[1] != "studio"]
+            fringes = [judge.grey_fringe(v.middle) for n, v in enumerate(videos) if setting(n)[1] != "studio"]
             figures = (
                 scores.identity,
                 scores.pattern,
@@ -77,4 +79,4 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=1200)
     args = parser.parse_args()
     train_all(args.out, args.steps, max(1, args.workers))
-    report(Studio(args.workers), args.out, args.count)
+    report(Studio(args.workers, args.bf16), args.out, args.count)

@@ -7,7 +7,7 @@ import numpy as np
 from saber_r2v.saber_core.demo.clips import UNSEEN, Actor, Shot, backdrop
 from saber_r2v.saber_core.demo.files import SIDE
 from saber_r2v.saber_core.demo.subjects import Subject, draw_scene
-from saber_r2v.saber_core.launch.demo_settings import SCALES
+from saber_r2v.saber_core.launch.demo_settings import POSITIONS, SCALE_IN_A_SCENE, SCALES
 
 from . import judge
 from .studio import Job, Studio, Video, options
@@ -48,12 +48,14 @@ def pair(number: int) -> tuple[int, int]:
 def two_subjects(studio: Studio, count: int) -> None:
     pairs = [pair(number) for number in range(count)]
 
-    def frames(clauses: str) -> list[np.ndarray]:
+    def frames(places: tuple[str, str], placed: bool = False) -> list[np.ndarray]:
         jobs = []
         for number, both in enumerate(pairs):
-            prompt = f"{clauses.format(*(subject(n).colour for n in both))}, moving up, on {setting(number)[1]}"
-            jobs.append(Job(prompt, [reference(n, SCALES[2]) for n in both], number))
-        return [video.frames[2] for video in studio.make(jobs)]
+            cast = list(zip(both, places, strict=True))
+            clauses = " and ".join(f"a {subject(n).colour} subject on the {place}" for n, place in cast)
+            references = [reference(n, SCALES[2], position=POSITIONS[at]) if placed else reference(n) for n, at in cast]
+            jobs.append(Job(f"{clauses}, moving up, on {setting(number)[1]}", references, number))
+        return [video.middle for video in studio.make(jobs)]
 
     def both_appear(frame: np.ndarray, both: tuple[int, int]) -> bool:
         return {gallery(peers(both[0])).nearest(frame, half) for half in HALVES} == {n % GALLERY for n in both}
@@ -63,11 +65,12 @@ def two_subjects(studio: Studio, count: int) -> None:
         left, right = left % GALLERY, right % GALLERY
         return bool(on_left[left] > on_left[right] and on_right[right] > on_right[left])
 
-    unnamed = frames("a subject and a subject")
-    asked = frames("a {} subject on the left and a {} subject on the right")
-    swapped = frames("a {} subject on the right and a {} subject on the left")
-    row("two subjects, colours named: both appear", count, 2 / 32**2, share(map(both_appear, asked, pairs)))
-    row("two subjects, not described: both appear", count, 2 / 32**2, share(map(both_appear, unnamed, pairs)))
+    asked, swapped, placed = frames(("left", "right")), frames(("right", "left")), frames(("left", "right"), True)
+    # The prompt names each subject's colour, so guessing among those of that colour is the chance to beat.
+    alike = [[sum(subject(o).colour == subject(n).colour for o in peers(n)) for n in both] for both in pairs]
+    chance = float(np.mean(1 / np.prod(alike, axis=1)))
+    row("two subjects, references centred: both appear", count, chance, share(map(both_appear, asked, pairs)))
+    row("two subjects, references placed: both appear", count, chance, share(map(both_appear, placed, pairs)))
     follows = (stand(a, *both) and stand(b, *both[::-1]) for a, b, both in zip(asked, swapped, pairs, strict=True))
     row("swapping left and right swaps them", count, 1 / 4, share(follows))
 
@@ -75,8 +78,8 @@ def two_subjects(studio: Studio, count: int) -> None:
 def scenes(studio: Studio, count: int) -> None:
     pictures = [draw_scene(np.random.default_rng([UNSEEN, n, SIDE]), SIDE) for n in range(peers(count - 1).stop)]
     prompts = [f"a subject {MOTIONS[setting(number)[0]]}, in the scene" for number in range(count)]
-    videos = studio.make([Job(prompts[n], [reference(n, SCALES[2]), pictures[n]], n) for n in range(count)])
-    nearest = [judge.nearest_scene(videos[n].frames[2], [pictures[other] for other in peers(n)]) for n in range(count)]
+    videos = studio.make([Job(prompts[n], [reference(n, SCALE_IN_A_SCENE), pictures[n]], n) for n in range(count)])
+    nearest = [judge.nearest_scene(videos[n].middle, [pictures[other] for other in peers(n)]) for n in range(count)]
     row("scene: nearest of 32", count, 1 / 32, share(found == n % GALLERY for n, found in enumerate(nearest)))
 
 
@@ -85,16 +88,14 @@ def views(studio: Studio, count: int) -> None:
     for name, turns in (("front alone", [0.0]), ("front and back", [0.0, 1.0])):
         videos = studio.make([Job(prompts[n], [reference(n, turn=turn) for turn in turns], n) for n in range(count)])
         backs = [gallery(peers(n), 1.0).nearest(video.frames[-1]) == n % GALLERY for n, video in enumerate(videos)]
-        row(
-            f"{name}: one subject in the video", count, "", share(len(judge.subjects(v.frames[2])) == 1 for v in videos)
-        )
+        row(f"{name}: one subject in the video", count, "", share(len(judge.subjects(v.middle)) == 1 for v in videos))
         row(f"{name}: last frame is nearest to its back, of 32", count, 1 / 32, share(backs))
 
 
 def many_references(studio: Studio, count: int) -> None:
     scales = np.roll(np.linspace(0.6, 0.9, 12), -6)
     row("references", "videos", "nearest by colour", "nearest by pattern", "prompt followed")
-    for amount in (1, 2, 4, 8, 12):
+    for amount in (1, 4, 8, 12):
         jobs = [single(n, references=[reference(n, scale) for scale in scales[:amount]]) for n in range(count)]
         scores = score(studio.make(jobs))
         row(amount, count, scores.identity, scores.pattern, scores.prompt)
@@ -102,11 +103,11 @@ def many_references(studio: Studio, count: int) -> None:
 
 def report(studio: Studio, count: int) -> None:
     row("claim", "videos", "chance", "measured")
-    one_subject(studio, 2 * count)
-    for claim in (two_subjects, scenes, views, many_references):
+    for claim in (one_subject, two_subjects, scenes, views):
         claim(studio, count)
+    many_references(studio, count // 2)
 
 
 if __name__ == "__main__":
-    args = options(__doc__, count=64).parse_args()
-    report(Studio(args.workers), args.count)
+    args = options(__doc__, count=32).parse_args()
+    report(Studio(args.workers, args.bf16), args.count)

@@ -13,7 +13,8 @@ LEAST_SUBJECT = 0.015
 
 def background(frame: np.ndarray) -> str:
     """The named background that most pixels of the frame's rim are nearest to."""
-    rim = np.pad(np.zeros(np.subtract(frame.shape[:2], 16), bool), 8, constant_values=True)
+    depth = len(frame) // 24
+    rim = np.pad(np.zeros(np.subtract(frame.shape[:2], 2 * depth), bool), depth, constant_values=True)
     return min(BACKDROPS, key=lambda name: float(np.median(_distance(frame, backdrop(name, len(frame)))[rim])))
 
 
@@ -86,9 +87,9 @@ def nearest_scene(frame: np.ndarray, scenes: Sequence[np.ndarray]) -> int:
 
 
 def grey_fringe(frame: np.ndarray) -> float:
-    """The share of a subject's rim, 8 pixels deep, that is near the grey which surrounds a reference."""
+    """The share of a subject's rim, 4 pixels deep, that is near the grey which surrounds a reference."""
     mask = foreground(frame)
-    rim = mask & (cv2.erode(mask.astype(np.uint8), np.ones((17, 17), np.uint8)) == 0)
+    rim = mask & (cv2.erode(mask.astype(np.uint8), np.ones((9, 9), np.uint8)) == 0)
     return float((_distance(frame, np.array(128))[rim] < 36).mean()) if rim.any() else 0.0
 
 

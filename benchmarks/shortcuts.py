@@ -65,10 +65,19 @@ def candidates(passes: int) -> dict[str, tuple[dict[str, Any], Any]]:
     }
 
 
-def report(studio: Studio, count: int) -> None:
-    row("guidance", "run", "passes", "nearest by colour", "nearest by pattern", "prompt followed", "PSNR to exact")
+def report(studio: Studio, most: int) -> None:
+    row(
+        "guidance",
+        "videos",
+        "run",
+        "passes",
+        "nearest by colour",
+        "nearest by pattern",
+        "prompt followed",
+        "PSNR to exact",
+    )
     for passes, (guidance, (cfg, reference_cfg)) in enumerate(GUIDANCE.items(), start=2):
-        exact = None
+        exact, count = None, most // (passes - 1)
         for name, (changes, patch) in candidates(passes).items():
             settings = {"cfg": cfg, "reference_cfg": reference_cfg, "sampler_name": "uni_pc", **changes}
             videos = studio.make([single(number, settings=settings, patch=patch) for number in range(count)])
@@ -77,9 +86,9 @@ def report(studio: Studio, count: int) -> None:
             errors = np.square(frames - exact).reshape(count, -1).mean(axis=1)
             psnr = f"{np.median(10 * np.log10(255**2 / errors)):.1f} dB" if errors.all() else ""
             scores, spent = score(videos), np.mean([video.passes for video in videos])
-            row(guidance, name, f"{spent:.0f}", scores.identity, scores.pattern, scores.prompt, psnr)
+            row(guidance, count, name, f"{spent:.0f}", scores.identity, scores.pattern, scores.prompt, psnr)
 
 
 if __name__ == "__main__":
-    args = options(__doc__, count=64).parse_args()
-    report(Studio(args.workers), args.count)
+    args = options(__doc__, count=32).parse_args()
+    report(Studio(args.workers, args.bf16), args.count)

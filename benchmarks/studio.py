@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -32,39 +32,46 @@ class Job:
     settings: dict[str, Any] = field(default_factory=dict)
     model: Path = MODEL
     side: int = SIDE
+    length: int = FRAMES
     patch: Callable[[Any], Any] | None = None
 
 
 @dataclass(frozen=True)
 class Video:
     frames: np.ndarray
-    """`[5, H, W, 3]` uint8: every fourth frame"""
+    """`[T, H, W, 3]` uint8: every fourth frame"""
     passes: int
+
+    @property
+    def middle(self) -> np.ndarray:
+        return self.frames[len(self.frames) // 2]
 
 
 class Studio:
-    def __init__(self, workers: int = 0) -> None:
+    def __init__(self, workers: int = 0, bf16: bool = False) -> None:
+        self.one = partial(make, bf16=bf16)
         context = multiprocessing.get_context("spawn")
         self.pool = ProcessPoolExecutor(workers, context, torch.set_num_threads, (1,)) if workers else None
 
     def make(self, jobs: Sequence[Job]) -> list[Video]:
-        return list(self.pool.map(make, jobs) if self.pool else map(make, jobs))
+        return list(self.pool.map(self.one, jobs) if self.pool else map(self.one, jobs))
 
 
 def options(description: str | None, count: int) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--count", type=int, default=count, help="videos for each figure")
-    parser.add_argument("--workers", type=int, default=0, help="processes; a GPU is kept busy by about 12")
+    parser.add_argument("--workers", type=int, default=0, help="processes, of one thread each")
+    parser.add_argument("--bf16", action="store_true", help="compute in bf16, which is faster on recent CPUs")
     return parser
 
 
 @torch.inference_mode()
-def make(job: Job) -> Video:
-    model, clip, vae = _loaded(job.model)
+def make(job: Job, bf16: bool = False) -> Video:
+    model, clip, vae = _loaded(job.model, bf16)
     model = job.patch(model) if job.patch else model
     positive, negative = (stock.CLIPTextEncode().encode(clip, text)[0] for text in (job.prompt, ""))
     sockets = {f"reference{index}": torch.tensor(image)[None] / 255 for index, image in enumerate(job.references)}
-    encoded = SaberEncodeReferences.execute(model, positive, negative, vae, job.side, job.side, FRAMES, 1, sockets)
+    encoded = SaberEncodeReferences.execute(model, positive, negative, vae, job.side, job.side, job.length, 1, sockets)
 
     passes = []
     settings = {**SAMPLER, "seed": job.seed, "scheduler": "simple", "denoise": 1.0, "speed": "exact", **job.settings}
@@ -74,11 +81,14 @@ def make(job: Job) -> Video:
 
 
 @cache
-def _loaded(model: Path) -> tuple[Any, Any, Any]:
+def _loaded(path: Path, bf16: bool) -> tuple[Any, Any, Any]:
     comfy.utils.set_progress_bar_enabled(False)
     if not Path(folder_paths.get_temp_directory()).is_relative_to(tempfile.gettempdir()):
         folder_paths.set_temp_directory(_previews().name)
-    return demo.load_model(model), demo.load_text_encoder(), demo.load_vae(CODEC)
+    model = demo.load_model(path)
+    if bf16:
+        model.set_model_compute_dtype(torch.bfloat16)
+    return model, demo.load_text_encoder(), demo.load_vae(CODEC)
 
 
 @cache

@@ -30,8 +30,11 @@ def subject(number: int) -> Subject:
     return draw_subject(np.random.default_rng([UNSEEN, number]), two_sided=True)
 
 
-def reference(number: int, scale: float = SCALES[1], turn: float = 0.0, side: int = SIDE) -> np.ndarray:
-    return to_bytes(fit(torch.tensor(subject(number).view(turn)) / 255, side, side, crop_to_subject=True, scale=scale))
+def reference(
+    number: int, scale: float = SCALES[1], turn: float = 0.0, side: int = SIDE, position: float = 0.0
+) -> np.ndarray:
+    view = torch.tensor(subject(number).view(turn)) / 255
+    return to_bytes(fit(view, side, side, crop_to_subject=True, scale=scale, position=position))
 
 
 def peers(number: int) -> range:
@@ -67,7 +70,7 @@ def score(videos: Sequence[Video]) -> Scores:
     """For the videos of `single(0)`, `single(1)` and so on. Identity is judged on the middle frame."""
     rows = []
     for number, video in enumerate(videos):
-        middle, own, among = video.frames[2], number % GALLERY, gallery(peers(number))
+        middle, own, among = video.middle, number % GALLERY, gallery(peers(number))
         followed = (judge.motion(video.frames), judge.background(middle)) == setting(number)
         rows.append(
             [among.nearest(middle) == own, among.nearest_pattern(middle) == own, among.likeness(middle)[own], followed]

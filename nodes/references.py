@@ -108,15 +108,24 @@ class SaberPadReference(io.ComfyNode):
                     options=list(FILLS),
                     tooltip="The background that nodes which ignore alpha see. Encode References applies its own.",
                 ),
+                io.Float.Input(
+                    "position",
+                    default=0.0,
+                    min=-1.0,
+                    max=1.0,
+                    step=0.1,
+                    optional=True,
+                    tooltip="Where it stands in the padding: -1 is left, 0 the centre and 1 right.",
+                ),
             ],
             outputs=reference_outputs(),
         )
 
     @classmethod
     def execute(
-        cls, width: int, height: int, crop_to_subject: bool, scale: float, fill: str, image: Tensor | None = None
+        cls, width: int, height: int, fill: str, image: Tensor | None = None, **placement: Any
     ) -> io.NodeOutput:
         if image is None:
             return switched_off()
-        fitted = pictures.pad(image, width, height, FILLS[fill], crop_to_subject, scale)
+        fitted = pictures.pad(image, width, height, FILLS[fill], **placement)
         return reference_result(fitted, [f"{width}x{height}"] * len(fitted))

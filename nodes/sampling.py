@@ -8,7 +8,7 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..saber_core.errors import SaberError
-from ..saber_core.host import conditioning, latents, patch, pictures, sampler
+from ..saber_core.host import conditioning, demo, latents, patch, pictures, sampler
 from ..saber_core.host.conditioning import Conditioning
 from ..saber_core.model.family import MAX_REFERENCES
 from ..saber_core.model.geometry import STRIDE, latent_shape
@@ -75,6 +75,7 @@ class SaberEncodeReferences(io.ComfyNode):
             )
         family, shape = patch.family_of(model), latent_shape(width, height, length)
         latents.check_vae(vae)
+        demo.check_pairing(model, vae)
         connected = {name: batch for name in SOCKETS if (batch := (references or {}).get(name)) is not None}
         fitted, captions = pictures.fit_sockets(connected, family, width, height)
         encoded = conditioning.encode(vae, family, fitted, shape)

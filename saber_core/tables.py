@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -126,7 +127,10 @@ def parse_rows(path: Path, text: str, columns: Columns) -> list[Row]:
 def resolve_path(table: Path, cell: str) -> Path:
     """A path as typed in `table`: relative to its folder, with either slash, and perhaps Windows' copied quotes."""
     name = cell.strip().strip('"').replace("\\", "/")
-    return Path(name).expanduser() if name.startswith("~/") else table.parent / name
+    # macOS stores accents apart from their letters, and other systems tell the two spellings apart.
+    names = dict.fromkeys([name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)])
+    paths = [Path(name).expanduser() if name.startswith("~/") else table.parent / name for name in names]
+    return next(filter(Path.exists, paths), paths[0]) if len(paths) > 1 else paths[0]
 
 
 def _key(heading: str) -> str:

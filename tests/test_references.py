@@ -48,8 +48,8 @@ def segment(image, mask=None, mode="subject", mask_marks="auto"):
     return SaberSegmentReference.execute(mode, mask_marks, image, mask)
 
 
-def pad(image, width=832, height=480, crop=False, scale=1.0, fill="grey"):
-    return SaberPadReference.execute(width, height, crop, scale, fill, image)
+def pad(image, width=832, height=480, crop=False, scale=1.0, fill="grey", **more):
+    return SaberPadReference.execute(width, height, fill, image, crop_to_subject=crop, scale=scale, **more)
 
 
 def same(mask, subject):
@@ -185,6 +185,12 @@ def test_a_portrait_keeps_head_and_feet_in_a_wide_video(through_load_image):
 def test_crop_to_subject_and_scale():
     mask = pad(graph.picture(0, (10, 20, 30, 50)), 128, 128, crop=True, scale=0.5)[1]
     assert mask.sum() == 64 * 32 and mask[0, 48:80, 32:96].all()
+
+
+@pytest.mark.parametrize(("position", "left"), [(-1, 0), (0.5, 48), (1, 64)])
+def test_position_moves_the_picture_and_keeps_it_whole(position, left):
+    mask = pad(graph.picture(0, None, 32, 32), 128, 64, position=position)[1]
+    assert mask.sum() == 64 * 64 and mask[0, :, left : left + 64].all()
 
 
 @given(height=st.integers(1, 3000), width=st.sampled_from([1, 2, 16, 500]), turned=st.booleans())

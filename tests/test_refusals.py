@@ -9,7 +9,7 @@ import torch
 from comfy.ldm.wan.vae import WanVAE
 from safetensors.torch import load_file, save_file
 
-from saber_r2v.nodes.loaders import SaberPatchModel
+from saber_r2v.nodes.loaders import SaberLoadDemo, SaberPatchModel
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.host import wan
 from support import graph, weights
@@ -73,6 +73,15 @@ def test_a_vae_or_text_encoder_of_the_wrong_kind():
         encode(load(), vae=vae)
     with refused("text encoder"):
         sample(load(), encode(load(), positive=[[torch.zeros(1, 77, 768), {}]]))
+
+
+def test_the_demo_and_wan_do_not_share_a_vae():
+    model, _, codec = SaberLoadDemo.execute().args
+    with refused("Connect Load Saber Demo's VAE"):
+        encode(model)
+    tensors = weights.randomised(wan.build(**weights.SIZES | {"text_dim": 4096}))
+    with refused("fits only the demo"):
+        encode(SaberPatchModel.execute(comfy.sd.load_diffusion_model_state_dict(tensors), "phantom")[0], vae=codec)
 
 
 @pytest.mark.parametrize("run", [sample, stock_sample])

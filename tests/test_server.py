@@ -98,7 +98,7 @@ def test_the_node_contract_and_its_tooltips(server):
         "SaberLoadDemo": ("", "MODEL CLIP VAE"),
         "SaberLoadSAM": ("sam_name", "SABER_SEGMENTER"),
         "SaberSegmentReference": ("image mode mask mask_marks segmenter points box", "IMAGE MASK"),
-        "SaberPadReference": ("image width height crop_to_subject scale fill", "IMAGE MASK"),
+        "SaberPadReference": ("image width height crop_to_subject scale fill position", "IMAGE MASK"),
         "SaberEncodeReferences": (
             "model positive negative vae width height length batch_size references",
             "CONDITIONING CONDITIONING LATENT IMAGE",

@@ -110,6 +110,13 @@ def test_an_index_as_editors_and_spreadsheets_save_it(tmp_path, name, text):
     assert captions(tmp_path / name) == {"a.mp4": CAPTION} and not problems(tmp_path / name)
 
 
+@pytest.mark.parametrize(("on_disk", "in_index"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_an_index_finds_accented_names_from_another_system(tmp_path, on_disk, in_index):
+    (tmp_path / unicodedata.normalize(on_disk, "été.mp4")).touch()
+    (tmp_path / "index.csv").write_bytes(unicodedata.normalize(in_index, "video,caption\nété.mp4,été\n").encode())
+    assert list(captions(tmp_path / "index.csv").values()) == ["été"]
+
+
 def test_unusable_clips_are_listed_before_training_and_none_usable_is_an_error(models, tmp_path, capsys):
     data = tmp_path / "data"
     write_video(data / "short.mp4", clock(3))

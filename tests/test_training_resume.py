@@ -98,6 +98,12 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_good_weights(models, data
     assert [path.name for path in (tmp_path / "state").iterdir()] == ["step-000000002"]
 
 
+def test_weights_that_overflow_in_the_last_step_are_not_saved(models, data, tmp_path):
+    with pytest.raises(SaberError, match="not finite at step 1"):
+        footage.train(footage.tiny(models, data, tmp_path, steps=1, learning_rate=1e30))
+    assert not (tmp_path / "saber.safetensors").exists()
+
+
 @pytest.mark.parametrize(("sharding", "method"), [("ddp", "lora"), ("fsdp", "full")])
 def test_two_processes_give_the_update_of_one(models, data, tmp_path, sharding, method):
     """They take over from one process after step 1, and hand back after step 3."""

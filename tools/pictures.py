@@ -1,4 +1,4 @@
-"""`run.py pictures`: run the demo templates in the web UI, and redraw the thumbnails and the screenshot."""
+"""`run.py pictures`: run the demo templates in the web UI, and redraw the thumbnails and docs/images."""
 
 import argparse
 import tempfile
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import av
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from ..saber_core.launch import comfyui, server
@@ -16,6 +17,7 @@ from .workflows.templates import TEMPLATES
 from .workflows.write import FOLDER
 
 SCREENSHOT = PACK / "docs" / "images" / "ui.jpg"
+RESULTS = SCREENSHOT.with_name("results.jpg")
 SIDE, MARGIN = 512, 16
 PAPER, TILE, INK, FAINT = "#1e2126", "#3a3f47", "#f2f2f2", "#aab1bb"
 
@@ -57,6 +59,7 @@ def _first_middle_last(path: Path) -> list[Image.Image]:
 
 
 def draw_demos(running: server.Server) -> None:
+    sheets = []
     with browser.web_ui(running.url, 1900, 1100) as page:
         for template in (template for template in TEMPLATES if template.is_demo):
             browser.open_template(page, template.name)
@@ -66,7 +69,9 @@ def draw_demos(running: server.Server) -> None:
                 SCREENSHOT.parent.mkdir(parents=True, exist_ok=True)
                 browser.photograph_graph(page, SCREENSHOT)
             video = running.base / "output" / "video" / f"{template.name}_00001_.mp4"
-            thumbnail(template, _first_middle_last(video)).save(FOLDER / f"{template.name}.jpg", quality=88)
+            sheets.append(thumbnail(template, _first_middle_last(video)))
+            sheets[-1].save(FOLDER / f"{template.name}.jpg", quality=88)
+    Image.fromarray(np.hstack([np.array(sheet) for sheet in sheets])).save(RESULTS, quality=88)
 
 
 def main(words: Sequence[str]) -> int:

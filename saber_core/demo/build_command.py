@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..files import atomic
 from ..host.startup import start
+from ..model.checkpoint import write_tensors
 from ..training.parallel import start_processes
 from .files import CODEC, MODEL, WEIGHTS
 
@@ -15,14 +16,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/demo"), help="the run's folder; the command resumes")
     parser.add_argument("--weights", type=Path, default=WEIGHTS, help="where the two finished files go")
     parser.add_argument("--codec-steps", type=int, default=7000)
-    parser.add_argument("--steps", type=int, default=8000)
+    parser.add_argument("--steps", type=int, default=5700)
     parser.add_argument("--batch-size", type=int, default=96)
 
 
 def run(args: argparse.Namespace) -> int:
     accelerator = start_processes()
     start()
-    from ..training.export import write_tensors
     from .recipe import demo_config, train_model
     from .train_codec import train_codec
 

@@ -33,6 +33,7 @@ class Reference:
 
     name: str
     scene: bool = False
+    position: float | None = None  # Pad's; None keeps the template's
 
 
 @dataclass(frozen=True)
@@ -291,6 +292,7 @@ def _adapt(chain: _Chain, reference: Reference, segmenters: Sequence[Any], scale
             elif segmenters:
                 inputs.setdefault("segmenter", segmenters[0])
         elif node["class_type"] == PAD and reference.scene:
-            inputs.update(crop_to_subject=False, scale=1.0)
-        elif node["class_type"] == PAD and scale is not None:
-            inputs["scale"] = scale
+            inputs.update(crop_to_subject=False, scale=1.0, position=0.0)
+        elif node["class_type"] == PAD:
+            placement = {"scale": scale, "position": reference.position}
+            inputs.update({name: value for name, value in placement.items() if value is not None})

@@ -77,9 +77,10 @@ def check_entry(entry: Mapping[str, Any], text_dim: int) -> None:
 
 
 def check_patches(transformer_options: Mapping[str, Any], family: Family) -> None:
-    for name in GRID_PATCHES:
-        for patch in transformer_options.get("patches", {}).get(name, []) if family.attention_mask else []:
-            raise SaberError(
-                f"model carries the patch {getattr(patch, '__name__', type(patch).__name__)} ({name}), which reads "
-                "the whole token grid, while Saber drops tokens. Remove the node that adds it."
-            )
+    patches = [patch for name in GRID_PATCHES for patch in transformer_options.get("patches", {}).get(name, [])]
+    if patches and family.attention_mask:
+        names = ", ".join(getattr(patch, "__name__", type(patch).__name__) for patch in patches)
+        raise SaberError(
+            f"model carries a patch that reads the whole token grid ({names}), while Saber drops tokens. "
+            "Remove the node that adds it."
+        )

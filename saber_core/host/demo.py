@@ -12,8 +12,12 @@ from torch import Tensor
 
 from ..demo import codec, text
 from ..demo.files import CODEC, MODEL
+from ..errors import SaberError
 from .latents import WAN
 from .loading import patch_loaded_model
+
+IS_DEMO = "saber_demo"
+UMT5_FEATURES = 4096
 
 
 class TextEncoder:
@@ -44,6 +48,7 @@ class WanScaledCodec(torch.nn.Module):
 
 def load_model(path: Path = MODEL) -> Any:
     model = patch_loaded_model(comfy.sd.load_diffusion_model(str(path)), "auto")
+    model.set_attachments(IS_DEMO, True)
     preview = model.model.latent_format
     preview.latent_rgb_factors, preview.latent_rgb_factors_bias = codec.preview_factors().tolist(), None
     preview.taesd_decoder_name = None
@@ -64,3 +69,12 @@ def load_vae(path: Path = CODEC) -> Any:
     vae.first_stage_model, vae.size, vae.disable_offload = WanScaledCodec(network).eval(), None, True
     vae.patcher = comfy.model_patcher.ModelPatcher(vae.first_stage_model, vae.device, vae.patcher.offload_device)
     return vae
+
+
+def check_pairing(model: Any, vae: Any) -> None:
+    """The codec and Wan's VAE give latents of one shape and different meanings, so a mix-up would only show as noise."""
+    is_codec = isinstance(vae.first_stage_model, WanScaledCodec)
+    if model.get_attachment(IS_DEMO) and not is_codec:
+        raise SaberError("vae is not the demo's own, which the demo model needs. Connect Load Saber Demo's VAE.")
+    if is_codec and model.model.diffusion_model.text_dim == UMT5_FEATURES:
+        raise SaberError("vae is the demo's codec, which fits only the demo model. Load wan_2.1_vae.safetensors.")

@@ -37,11 +37,11 @@ def segment(
     return batch, [cutout.how for cutout in cutouts]
 
 
-def pad(images: Tensor, width: int, height: int, fill: float, crop_to_subject: bool, scale: float) -> Tensor:
-    """`[B, H, W, C]` to `[B, height, width, 4]`."""
+def pad(images: Tensor, width: int, height: int, fill: float, **placement: Any) -> Tensor:
+    """`[B, H, W, C]` to `[B, height, width, 4]`. `placement` is passed on to `fit`."""
     SABER.check_count(len(images))
     check_canvas(width, height)
-    return torch.stack([fit(image, width, height, fill, crop_to_subject, scale) for image in _watched(list(images))])
+    return torch.stack([fit(image, width, height, fill, **placement) for image in _watched(list(images))])
 
 
 def fit_sockets(sockets: Mapping[str, Tensor], family: Family, width: int, height: int) -> tuple[Tensor, list[str]]:
@@ -50,7 +50,7 @@ def fit_sockets(sockets: Mapping[str, Tensor], family: Family, width: int, heigh
     fitted, captions = [], []
     for name, images in sockets.items():
         try:
-            fitted.append(pad(images, width, height, family.fill, crop_to_subject=False, scale=1.0))
+            fitted.append(pad(images, width, height, family.fill))
         except SaberError as error:
             raise SaberError(f"{name}: {error}") from error
         captions += [f"{name}, whole picture" if images.shape[-1] == 3 else name] * len(images)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import folder_paths
 
+from ..files import atomic
+
 SAMPLES = Path(__file__).parents[2] / "samples"
 
 
@@ -15,6 +17,7 @@ def install_samples() -> None:
         for sample in SAMPLES.glob("saber_*"):
             target = Path(folder_paths.get_input_directory()) / sample.name
             if not target.exists():
-                shutil.copyfile(sample, target)
+                with atomic(target) as draft:
+                    shutil.copyfile(sample, draft)
     except OSError as error:
         logging.warning("Saber could not copy its sample pictures to the input folder: %s", error)

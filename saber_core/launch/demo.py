@@ -37,16 +37,22 @@ def show(host: Path, photos: Sequence[Path], prompt: str | None, seed: int, port
 def demo_graph(photos: Sequence[Path], prompt: str | None, seed: int) -> graphs.Graph:
     """The demo workflow, on the user's photos if there are any."""
     # The server would refuse these too, but only after it has started and cut out the subjects.
-    text.parse(prompt or "")
+    mentions = text.parse(prompt or "").subjects
     for photo in photos:
         _check_picture(photo)
     template = graphs.load_graph(graphs.SHIPPED / "demo.json")
     if not photos:
         return graphs.fill(template, prompt=prompt, seed=seed)
+    places = demo_settings.PLACES[len(photos)]
+    if sorted(named := [str(mention.place) for mention in mentions]) == places:
+        places = named
     return graphs.fill(
         template,
         prompt=demo_settings.PROMPTS[len(photos)] if prompt is None else prompt,
-        references=[graphs.Reference(upload_name(photo)) for photo in photos],
+        references=[
+            graphs.Reference(upload_name(photo), position=demo_settings.POSITIONS[place])
+            for photo, place in zip(photos, places, strict=True)
+        ],
         subject_scale=demo_settings.SCALES[len(photos)],
         seed=seed,
     )

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help=f"a photo of a subject, in place of the astronaut; give it up to {max(demo_settings.SCALES)} times",
+        help=f"a photo of a subject, in place of the cat; give it up to {max(demo_settings.SCALES)} times",
     )
     parser.add_argument("--prompt", help='what happens, such as "a cat moving left, on snow"')
     parser.add_argument("--seed", type=int, default=demo_settings.SAMPLER["seed"], help="another seed, another video")

@@ -1,4 +1,4 @@
-"""The `saber` metadata entry of checkpoints and adapters."""
+"""Weight files: writing them whole, and the `saber` metadata entry of checkpoints and adapters."""
 
 import json
 from collections.abc import Mapping
@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
 
 from ..errors import SaberError
+from ..files import atomic
 from .family import FAMILIES, SABER, Family
 
 FORMAT = 1
@@ -59,3 +62,11 @@ def choose_family(choice: str, declared: Family | None) -> Family:
     if declared is not None and choice not in ("auto", declared.name):
         raise SaberError(f"family is {choice}, but the weights declare {declared.name}. Set family to auto.")
     return declared or FAMILIES[choice]
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    try:
+        with atomic(path) as draft:
+            save_file(tensors, draft, metadata)
+    except SafetensorError as error:
+        raise SaberError(f"{path} could not be written ({error}). Free disk space and run the same command.") from None

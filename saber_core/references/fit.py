@@ -36,9 +36,18 @@ def compose(image: Tensor, subject: Tensor, fill: float = GREY) -> Tensor:
 
 
 def fit(
-    image: Tensor, width: int, height: int, fill: float = GREY, crop_to_subject: bool = False, scale: float = 1.0
+    image: Tensor,
+    width: int,
+    height: int,
+    fill: float = GREY,
+    crop_to_subject: bool = False,
+    scale: float = 1.0,
+    position: float = 0.0,
 ) -> Tensor:
-    """The whole picture, centred in `[height, width, 4]` at its own aspect ratio and at `scale` of the largest fit."""
+    """The whole picture in `[height, width, 4]`, at its own aspect ratio and at `scale` of the largest fit.
+
+    `position` runs from -1, against the left edge, to 1, against the right.
+    """
     check_picture(image)
     image = image.cpu()
     subject = subject_of(image)
@@ -60,7 +69,7 @@ def fit(
             )
 
     canvas = torch.tensor([fill, fill, fill, 0.0]).repeat(height, width, 1)
-    top, left = (height - new_height) // 2, (width - new_width) // 2
+    top, left = (height - new_height) // 2, int((width - new_width) * (1 + position) / 2)
     canvas[top : top + new_height, left : left + new_width] = compose(image, subject, fill)
     return canvas
 

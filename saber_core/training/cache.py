@@ -13,11 +13,13 @@ import torch.nn.functional as F
 from safetensors import safe_open
 from torch import Tensor
 
+from ..errors import SaberError
 from ..files import atomic, content_hash
+from ..model.checkpoint import write_tensors
 from ..model.geometry import LatentShape, video_size
 from .config import TrainConfig
-from .export import write_tensors
 from .samples import Clip
+from .video import read_clip
 
 FORMAT = 1
 JPEG = (cv2.IMWRITE_JPEG_QUALITY, 97, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
@@ -48,6 +50,15 @@ class Cache:
 
     def text_file(self, caption: str, encoder_hash: str) -> Path:
         return self.folder / "texts" / f"{key(caption, encoder_hash)}.safetensors"
+
+
+def decode_clip(video: Path, config: TrainConfig) -> tuple[Tensor, list[bytes]] | str:
+    """Runs in a loader worker, which must not import the host. A string is the reason why the clip cannot be used."""
+    try:
+        frames = read_clip(video, config)
+    except SaberError as error:
+        return str(error)
+    return torch.from_numpy(frames), pack_frames(frames)
 
 
 def pack_frames(frames: np.ndarray) -> list[bytes]:

@@ -5,14 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.distributed.checkpoint.state_dict import StateDictOptions, get_model_state_dict
 
-from ..errors import SaberError
-from ..files import atomic
-from ..model.checkpoint import describe
+from ..model.checkpoint import describe, write_tensors
 from . import adapter
 from .config import TrainConfig
 from .state import RESULT
@@ -46,11 +42,3 @@ class Exporter:
         tensors = {name: (t.to(dtype) if t.is_floating_point() else t).contiguous() for name, t in tensors.items()}
         for name in [RESULT, *[f"saber-{step:06d}.safetensors"] * config.snapshots]:
             write_tensors(Path(config.out) / name, tensors, metadata)
-
-
-def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
-    try:
-        with atomic(path) as draft:
-            save_file(tensors, draft, metadata)
-    except SafetensorError as error:
-        raise SaberError(f"{path} could not be written ({error}). Free disk space and run the same command.") from None

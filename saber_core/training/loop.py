@@ -18,7 +18,7 @@ from . import adapter, state
 from .batches import Batch, loader, micro_batch_size, split
 from .config import TrainConfig
 from .export import Exporter
-from .monitor import Monitor
+from .monitor import Monitor, check_finite
 from .network import SaberNetwork
 from .objective import Objective
 from .optimizers import build_optimizers, learning_rate
@@ -77,6 +77,9 @@ def train(
             monitor.record(step, *take_step(config, step, objective, batches, optimizers, accelerator))
             if step % config.save_every == 0 or step == config.steps:
                 monitor.flush()
+                # The last update may have overflowed, which no loss has shown yet.
+                trained = (parameter.detach() for parameter in model.parameters() if parameter.requires_grad)
+                check_finite(float(_whole(torch.nn.utils.get_total_norm(trained))), step)
                 state.save(out, step, settings, model, optimizers, accelerator)
                 exporter.write(model, step, accelerator.is_main_process)
                 monitor.held_out_loss(step, held_out)
@@ -113,5 +116,8 @@ def take_step(
             group["lr"] = learning_rate(config, step)
         optimizer.step()
         optimizer.zero_grad()
-    norm = norm.full_tensor() if isinstance(norm, DTensor) else norm
-    return total, norm, waited / (time.perf_counter() - started)
+    return total, _whole(norm), waited / (time.perf_counter() - started)
+
+
+def _whole(norm: Tensor) -> Tensor:
+    return norm.full_tensor() if isinstance(norm, DTensor) else norm

@@ -51,11 +51,7 @@ class Monitor:
         """Raises if any step since the last call was not finite. Call it before saving."""
         for step, numbers, waiting_share in self.pending:
             loss, norm = numbers.tolist()
-            if not math.isfinite(loss + norm):
-                raise SaberError(
-                    f"the loss or its gradient is not finite at step {step}, so the run stopped. The last save is "
-                    "untouched. Start a new run from it with a lower learning_rate, or with precision fp32."
-                )
+            check_finite(loss + norm, step)
             rate = learning_rate(self.config, step)
             self._log(step, loss=loss, gradient_norm=norm, learning_rate=rate, waiting_for_data=waiting_share)
             self.bar.set_postfix(loss=f"{loss:.4f}", refresh=False)
@@ -99,8 +95,17 @@ class Monitor:
             self.board.close()
 
     def _log(self, step: int, **numbers: float) -> None:
-        for name, number in numbers.items() if self.board else ():
-            self.board.add_scalar(name, number, step)  # type: ignore[union-attr]
+        if self.board:
+            for name, number in numbers.items():
+                self.board.add_scalar(name, number, step)
+
+
+def check_finite(number: float, step: int) -> None:
+    if not math.isfinite(number):
+        raise SaberError(
+            f"the loss, its gradient or a weight is not finite at step {step}, so the run stopped. The last save is "
+            "untouched. Start a new run from it with a lower learning_rate, or with precision fp32."
+        )
 
 
 def _grid(pictures: Tensor) -> Tensor:

@@ -41,7 +41,8 @@ class Objective:
 
     def losses(self, batch: Batch) -> Tensor:
         """`[B]` mean squared errors."""
-        z_0, noise, condition = self.encode(batch := batch.to(self.device))
+        batch = batch.to(self.device)
+        z_0, noise, condition = self.encode(batch)
         z_t = torch.lerp(z_0, noise, batch.times.view(-1, 1, 1, 1, 1))
         return (self.velocity(z_t, batch.times, condition) - (noise - z_0)).square().flatten(1).mean(1)
 

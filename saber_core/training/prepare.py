@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
-from torch import Tensor
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
@@ -16,10 +15,9 @@ from ..errors import SaberError
 from ..host.encoders import text_encoder
 from ..host.latents import encode_video
 from .batches import one_thread
-from .cache import Cache, CachedClips, pack_frames, write_clip, write_text
+from .cache import Cache, CachedClips, decode_clip, write_clip, write_text
 from .config import TrainConfig
 from .index import Entry, Problem, read_index, report
-from .video import read_clip
 
 
 def prepare_clips(
@@ -94,7 +92,7 @@ def _encode_clips(videos: Sequence[tuple[Path, Path]], config: TrainConfig, vae:
     decoded: DataLoader[Any] = DataLoader(
         [video for video, _ in videos],  # type: ignore[arg-type]
         batch_size=None,
-        collate_fn=partial(_decode, config=config),
+        collate_fn=partial(decode_clip, config=config),
         num_workers=min(config.workers, len(videos)),
         worker_init_fn=one_thread,
     )
@@ -106,12 +104,3 @@ def _encode_clips(videos: Sequence[tuple[Path, Path]], config: TrainConfig, vae:
             with torch.no_grad():
                 write_clip(file, encode_video(vae, frames / 255)[0], packed)
     return failures
-
-
-def _decode(video: Path, config: TrainConfig) -> tuple[Tensor, list[bytes]] | str:
-    """Runs in a loader worker. A string is the reason why the clip cannot be used."""
-    try:
-        frames = read_clip(video, config)
-    except SaberError as error:
-        return str(error)
-    return torch.from_numpy(frames), pack_frames(frames)

@@ -64,7 +64,8 @@ def _sole_run_in(out: Path, is_main: bool) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     out.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(out / ".lock", blocking=False)
+    # A killed run's loader workers hold the lock for a few seconds more.
+    lock = FileLock(out / ".lock", timeout=10)
     try:
         if is_main:
             lock.acquire()

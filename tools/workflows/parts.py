@@ -1,7 +1,7 @@
 """The groups of nodes that the templates are put together from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .graph import NOTE, Group, Node, Output, Template
@@ -13,6 +13,7 @@ GREY, RED, BLUE, GREEN, PURPLE, AMBER = "#999999", "#c06a6a", "#3f789e", "#4f8a5
 class Picture:
     file: str
     mode: str = "subject"
+    pad: dict[str, float] = field(default_factory=dict)  # its own settings of Pad/Resize
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def reference_rows(pictures: Sequence[Picture], models: Models, pad: dict[str, A
         segmenter = {"segmenter": models.segmenter} if is_subject else {}
         row = [load, Node("SaberSegmentReference", image=load[0], mask=load[1], mode=picture.mode, **segmenter)]
         if pad and is_subject:
-            row.append(Node("SaberPadReference", image=row[-1][0], **pad))
+            row.append(Node("SaberPadReference", image=row[-1][0], **pad | picture.pad))
         rows.append(row)
     return rows
 

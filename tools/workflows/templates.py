@@ -1,6 +1,7 @@
 """Every template: its weights, pictures, prompt, settings and note."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ...saber_core.launch import demo_settings, sam
@@ -86,17 +87,21 @@ BERNINI_NOTE = (
 )
 
 
-def demo(name: str, title: str, pictures: Sequence[Picture], text: str, tip: str, subjects: int = 1) -> Template:
+def demo(name: str, title: str, pictures: Sequence[Picture], text: str, tip: str) -> Template:
     loader, segmenter = Node("SaberLoadDemo"), Node("SaberLoadSAM", sam_name=SAM)
     models = Models([loader, segmenter], loader[0], loader[1], loader[2], segmenter[0])
     prompt = Prompt.of(models, text, "")
-    pad = {**demo_settings.SIZE, "crop_to_subject": True, "scale": demo_settings.SCALES[subjects]}
+    pad = {**demo_settings.SIZE, "crop_to_subject": True, "scale": demo_settings.SCALES[1]}
     rows = reference_rows(pictures, models, pad)
     video = {**demo_settings.SIZE, "length": demo_settings.LENGTH}
     steps = saber_sampling(models, prompt, rows, video, demo_settings.SAMPLER)
     return assemble(
         name, f"Demo model: {title}", DEMO_NOTE.format(tip=tip), models, prompt, rows, steps, demo_settings.FPS
     )
+
+
+def one_of_two(picture: Picture, place: str) -> Picture:
+    return replace(picture, pad={"scale": demo_settings.SCALES[2], "position": demo_settings.POSITIONS[place]})
 
 
 def wan_models(*model: Node) -> Models:
@@ -171,18 +176,21 @@ def stock_bernini(name: str) -> Template:
 
 
 TEMPLATES = [
-    demo("demo", "one subject", [ASTRONAUT], "an astronaut moving right, on grass", "Load a photo and press Run."),
+    demo("demo", "one subject", [CAT], "a cat coming closer, on water", "Load a photo and press Run."),
     demo(
         "demo_multi_subject",
         "two subjects",
-        [CUP, CAT],
-        "a red cup on the left and a brown cat on the right, moving up, on snow",
-        MUTE,
-        subjects=2,
+        [one_of_two(CUP, "left"), one_of_two(ROBOT[0], "right")],
+        "a red cup on the left and a blue robot on the right, moving up, on snow",
+        f"{MUTE}\n\nThis small model keeps more detail when Pad's `position` agrees with the prompt.",
     ),
     demo("demo_multi_view", "two views", ROBOT, "a robot turning around, on sand", VIEWS),
     demo(
-        "demo_scene", "a subject in a scene", [ASTRONAUT, LAUNCH_PAD], "an astronaut moving left, in the scene", SCENE
+        "demo_scene",
+        "a subject in a scene",
+        [replace(ROBOT[0], pad={"scale": demo_settings.SCALE_IN_A_SCENE}), LAUNCH_PAD],
+        "a robot moving left, in the scene",
+        SCENE,
     ),
     saber("saber_adapter_multi_subject", "three subjects", [ASTRONAUT, CUP, CAT], THREE_SUBJECTS, MUTE),
     saber("saber_adapter_multi_view", "two views", ROBOT, TWO_VIEWS, VIEWS),
