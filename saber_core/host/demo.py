@@ -72,7 +72,7 @@ def load_vae(path: Path = CODEC) -> Any:
 
 
 def check_pairing(model: Any, vae: Any) -> None:
-    """The codec and Wan's VAE give latents of one shape and different meanings, so a mix-up would only show as noise."""
+    """The codec and Wan's VAE give latents of one shape, so a mix-up would only show as a ruined video."""
     is_codec = isinstance(vae.first_stage_model, WanScaledCodec)
     if model.get_attachment(IS_DEMO) and not is_codec:
         raise SaberError("vae is not the demo's own, which the demo model needs. Connect Load Saber Demo's VAE.")
