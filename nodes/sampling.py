@@ -12,7 +12,7 @@ from ..saber_core.host import conditioning, demo, latents, patch, pictures, samp
 from ..saber_core.host.conditioning import Conditioning
 from ..saber_core.model.family import MAX_REFERENCES
 from ..saber_core.model.geometry import STRIDE, latent_shape
-from ..saber_core.sampling.schedule import SPEEDS
+from ..saber_core.sampling.schedule import STEP_SHARES, steps_to_take
 from .common import CATEGORY, canvas_inputs, shown
 
 SOCKETS = [f"reference{index}" for index in range(MAX_REFERENCES)]
@@ -134,9 +134,8 @@ class SaberSampler(io.ComfyNode):
                 ),
                 io.Combo.Input(
                     "speed",
-                    options=list(SPEEDS),
-                    tooltip="fast is an approximation with 2.5x fewer model passes. "
-                    "Its quality is measured on the demo model only.",
+                    options=list(STEP_SHARES),
+                    tooltip="fast takes 2.5x fewer steps, but at least 12. Its quality is measured on the demo only.",
                 ),
             ],
             outputs=[io.Latent.Output(tooltip="Video frames only, ready for VAE Decode.")],
@@ -150,8 +149,8 @@ class SaberSampler(io.ComfyNode):
         negative: Conditioning,
         latent_image: dict[str, Any],
         speed: str,
+        steps: int,
         **settings: Any,
     ) -> io.NodeOutput:
-        return io.NodeOutput(
-            sampler.sample(model, positive, negative, latent_image, schedule=SPEEDS[speed], **settings)
-        )
+        steps = steps_to_take(steps, speed)
+        return io.NodeOutput(sampler.sample(model, positive, negative, latent_image, steps=steps, **settings))

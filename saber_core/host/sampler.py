@@ -12,7 +12,6 @@ from torch import Tensor
 
 from ..errors import SaberError
 from ..sampling.guidance import pass_weights
-from ..sampling.schedule import Schedule
 from .conditioning import Conditioning, attach, first_carried
 from .patch import family_of
 
@@ -20,16 +19,13 @@ from .patch import family_of
 class ReferenceGuider(comfy.samplers.CFGGuider):
     """Runs only the passes that count, through the host's CFG function, so that nodes which hook into it work."""
 
-    def __init__(self, model: Any, cfg: float, reference_cfg: float, unguided_below: float) -> None:
+    def __init__(self, model: Any, cfg: float, reference_cfg: float) -> None:
         super().__init__(model)
         self.set_cfg(cfg)
         self.weights = pass_weights(cfg, reference_cfg)
-        self.unguided_below = unguided_below
 
     def predict_noise(self, x: Tensor, timestep: Tensor, model_options: Any = None, seed: int | None = None) -> Tensor:
-        guided = self.unguided_below < 0 or float(timestep[0]) > self.unguided_below
-        weights = self.weights if guided else {"positive": 1.0}
-        names = [*weights, "negative"]
+        names = [*self.weights, "negative"]
         cond, uncond = self.conds[names[0]], self.conds[names[1]]
         options = dict(model_options or {})
         reference_term: list[Tensor] = []
@@ -37,14 +33,14 @@ class ReferenceGuider(comfy.samplers.CFGGuider):
         def three_passes(args: dict[str, Any]) -> list[Tensor]:
             conds = [cond, uncond, self.conds["none"]]
             out = comfy.samplers.calc_cond_batch(self.inner_model, conds, x, timestep, args["model_options"])
-            reference_term.append(weights["none"] * (out[2] - out[1]))
+            reference_term.append(self.weights["none"] * (out[2] - out[1]))
             return out[:2]
 
         # Two weights that add up to 1 are plain CFG. A third pass adds its own term to the CFG of the first two.
-        if len(weights) == 3:
+        if len(self.weights) == 3:
             options["sampler_calc_cond_batch_function"] = three_passes
         result = comfy.samplers.sampling_function(
-            self.inner_model, x, timestep, uncond, cond, weights[names[0]], options, seed
+            self.inner_model, x, timestep, uncond, cond, self.weights[names[0]], options, seed
         )
         return sum(reference_term, result)
 
@@ -63,7 +59,6 @@ def sample(
     sampler_name: str,
     scheduler: str,
     denoise: float,
-    schedule: Schedule,
 ) -> dict[str, Any]:
     family_of(model)
     carried = first_carried(extras for _, extras in negative)
@@ -72,13 +67,9 @@ def sample(
         raise SaberError(f"{name} carries no references. Connect the {name} output of Encode References.")
 
     (model,) = ModelSamplingSD3().patch(model, shift)
-    steps = schedule.steps(steps)
     sigmas = comfy.samplers.KSampler(model, steps, "cpu", sampler_name, scheduler, denoise).sigmas
-    guided = schedule.guided_steps(steps)
-    # Halfway between two steps, since some samplers evaluate the model near a step's sigma, not on it.
-    unguided_below = float(sigmas[guided - 1 : guided + 1].mean()) if guided < len(sigmas) - 1 else -1.0
 
-    guider = ReferenceGuider(model, cfg, reference_cfg, unguided_below)
+    guider = ReferenceGuider(model, cfg, reference_cfg)
     guider.inner_set_conds({"positive": positive, "negative": negative, "none": attach(negative, carried.absent())})
     start = comfy.sample.fix_empty_latent_channels(model, latent["samples"])
     samples = guider.sample(
