@@ -118,8 +118,8 @@ class Graphs:
         encoded = SaberEncodeReferences.execute(model, *self.prompts, self.vae, WIDTH, HEIGHT, length, 1, sockets)
 
         def run(model: Any, steps: int, speed: str = "exact") -> Any:
-            settings = SAMPLING | {"steps": steps, "cfg": cfg, "reference_cfg": reference_cfg, "shift": 8.0}
-            return SaberSampler.execute(model, encoded[0], encoded[1], encoded[2], speed, **settings)
+            settings = SAMPLING | {"cfg": cfg, "reference_cfg": reference_cfg, "shift": 8.0}
+            return SaberSampler.execute(model, encoded[0], encoded[1], encoded[2], speed, steps, **settings)
 
         return Graph(model, run)
 

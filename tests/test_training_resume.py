@@ -58,15 +58,15 @@ def test_after_kill_9_in_the_middle_of_a_save_the_same_command_ends_with_the_sam
 @pytest.mark.parametrize("changes", [{}, {"method": "full", "optimizer": "muon", "warmup_steps": 3}])
 def test_a_full_disk_keeps_the_last_save(models, data, tmp_path, changes):
     settings = footage.tiny(models, data, tmp_path / "run", **changes)
-    saved = footage.train(settings).read_bytes()
+    saved = shutil.copyfile(footage.train(settings), tmp_path / "saved")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (len(saved) + 100, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (saved.stat().st_size + 100, limits[1]))
     try:
         with pytest.raises(SaberError, match="Free disk space"):
             footage.train(settings | {"steps": 4})
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert (tmp_path / "run/saber.safetensors").read_bytes() == saved
+    assert largest_gap(tmp_path / "run/saber.safetensors", saved) == 0
     unbroken = footage.train(settings | {"steps": 4, "out": tmp_path / "unbroken"})
     assert largest_gap(footage.train(settings | {"steps": 4}), unbroken) == 0
 
