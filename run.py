@@ -2,7 +2,7 @@
 
 usage: python3 run.py COMMAND [ARGUMENTS]
 
-The first run makes an environment in the cache folder, and fetches ComfyUI if you have none.
+A command runs in this Python if it has the packages. Otherwise an environment is made in the cache folder.
 """
 
 import importlib
@@ -21,7 +21,7 @@ TOOLS = {
     "workflows": ("tools.workflows.write", "write the files in workflows/ from their source"),
     "pictures": ("tools.pictures", "redraw the templates' thumbnails and the screenshot"),
 }
-ALL_EXTRAS = ["train", "evaluate", "test"]
+ALL_EXTRAS = ["train", "generate", "evaluate", "test"]
 
 
 def register_pack() -> None:
@@ -39,25 +39,29 @@ def load(name: str) -> Any:
 
 
 def main(words: list[str]) -> int:
-    cli, comfyui, environment = (load(f"saber_core.{name}") for name in ("cli", "launch.comfyui", "launch.environment"))
+    cli, comfyui, environment = (
+        load(f"saber_core.{name}") for name in ("commands.cli", "launch.comfyui", "launch.environment")
+    )
     commands = {**cli.COMMANDS, **TOOLS}
     command = words[0] if words else ""
     if command not in commands:
-        print(__doc__, *(f"  {name:<12}{summary}" for name, (_, summary) in commands.items()), sep="\n")
+        print(__doc__, *(f"  {name:<12}{entry[1]}" for name, entry in commands.items()), sep="\n")
         return 0 if command in ("-h", "--help") else 2
+    if command in TOOLS:
+        environment.install(environment.requirements(comfyui.fetch(), ALL_EXTRAS))
+        return load(TOOLS[command][0]).main(words[1:]) if environment.is_active() else environment.hand_over(words)
     # The demo sets itself up, once it has checked its arguments.
     if command != "demo":
-        host = comfyui.fetch() if command in TOOLS else comfyui.find() or comfyui.fetch()
-        extras = ALL_EXTRAS if command in TOOLS else [cli.EXTRAS[command]]
-        environment.install(environment.requirements(host, extras))
-        if not environment.is_active():
+        needs = cli.COMMANDS[command]
+        host = (comfyui.find() or comfyui.fetch()) if needs.comfyui else None
+        if not environment.provide(environment.requirements(host, [needs.extra])):
             return environment.hand_over(words)
-    return load(TOOLS[command][0]).main(words[1:]) if command in TOOLS else cli.main(words)
+    return cli.main(words)
 
 
 # This folder, and the host that a command imports, may be a user's own ComfyUI.
 sys.dont_write_bytecode = True
-# Outside the guard below, because a data loader's worker processes import this file and then the pack.
+# Outside the guard below: worker processes and the tests import this file, and then the pack.
 register_pack()
 
 if __name__ == "__main__":

@@ -1,5 +1,1 @@
-"""Measurements behind the figures in docs/. Run each as `python -m benchmarks.NAME` from the pack's folder."""
-
-from . import pack
-
-pack.load()
+"""Measurements behind the figures in docs/. `run.py benchmark NAME` starts the host, and calls `main`."""

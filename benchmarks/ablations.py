@@ -1,20 +1,17 @@
 """The paper's ablations in miniature: the demo's model and clips at a smaller size, from nothing, two seeds each."""
 
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from saber_r2v.saber_core.demo.files import CODEC
-from saber_r2v.saber_core.demo.recipe import demo_config, train_model
-from saber_r2v.saber_core.evaluation.pixel_metrics import copy_paste
-from saber_r2v.saber_core.training.parallel import start_processes
-from saber_r2v.saber_core.training.state import RESULT
-
-from . import judge
+from ..saber_core.demo.assets import CODEC
+from ..saber_core.demo.build.recipe import demo_config, train_on_masks
+from ..saber_core.evaluation.pixel_metrics import copy_paste
+from ..saber_core.training.parallel import start_processes
+from ..saber_core.training.state import RESULT
+from . import judge, workers
 from .studio import Job, Studio, options
 from .trials import reference, row, score, setting, single
 
@@ -37,11 +34,13 @@ def folder(out: Path, variant: str, seed: int) -> Path:
 def train_one(out: Path, variant: str, seed: int, steps: int) -> None:
     small = {"width": SIDE, "height": SIDE, "frames": FRAMES, "precision": "bf16", "workers": 0}
     changes = {**small, "seed": seed, "augment": 1.0, **VARIANTS[variant]}
-    train_model(demo_config(folder(out, variant, seed), steps, BATCH, **changes), CODEC, start_processes(), **SMALLER)
+    train_on_masks(
+        demo_config(folder(out, variant, seed), steps, BATCH, **changes), CODEC, start_processes(), **SMALLER
+    )
 
 
 def train_all(out: Path, steps: int, at_once: int) -> None:
-    with ProcessPoolExecutor(at_once, multiprocessing.get_context("spawn")) as pool:
+    with workers.pool(at_once) as pool:
         for run in [pool.submit(train_one, out, variant, seed, steps) for seed in SEEDS for variant in VARIANTS]:
             run.result()
 
@@ -73,10 +72,10 @@ def report(studio: Studio, out: Path, count: int) -> None:
             row(variant, seed, *figures)
 
 
-if __name__ == "__main__":
+def main(words: list[str]) -> None:
     parser = options(__doc__, count=64)
     parser.add_argument("--out", type=Path, default=Path("runs/ablations"), help="the runs' folder; they resume")
     parser.add_argument("--steps", type=int, default=1200)
-    args = parser.parse_args()
+    args = parser.parse_args(words)
     train_all(args.out, args.steps, max(1, args.workers))
     report(Studio(args.workers, args.bf16), args.out, args.count)

@@ -4,11 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from saber_r2v.saber_core.demo.clips import UNSEEN, Actor, Shot, backdrop
-from saber_r2v.saber_core.demo.files import SIDE
-from saber_r2v.saber_core.demo.subjects import Subject, draw_scene
-from saber_r2v.saber_core.launch.demo_settings import POSITIONS, SCALE_IN_A_SCENE, SCALES
-
+from ..saber_core.demo.build.clips import UNSEEN, Actor, Shot, backdrop
+from ..saber_core.demo.build.subjects import Subject, draw_scene
+from ..saber_core.demo.settings import POSITIONS, SCALE_IN_A_SCENE, SCALES, SIDE
 from . import judge
 from .studio import Job, Studio, Video, options
 from .trials import GALLERY, MOTIONS, gallery, peers, reference, row, score, setting, single, subject
@@ -24,7 +22,13 @@ def true_clip(number: int) -> Video:
     """What a perfect model would give for `single(number)`."""
     motion, background = setting(number)
     front = Subject(subject(number).colour, subject(number).outline, subject(number).view()[..., :3])
-    shot = Shot([Actor(front, "middle", np.array([0.5, 0.5]), 0.7)], motion, background, backdrop(background, SIDE))
+    shot = Shot(
+        [Actor(front, "middle", np.array([0.5, 0.5]), 0.7)],
+        motion,
+        background,
+        backdrop(background, SIDE, SIDE),
+        0.28 * SIDE,
+    )
     return Video(np.stack([shot.render(time) for time in np.linspace(0, 1, 5)]), 0)
 
 
@@ -108,6 +112,6 @@ def report(studio: Studio, count: int) -> None:
     many_references(studio, count // 2)
 
 
-if __name__ == "__main__":
-    args = options(__doc__, count=32).parse_args()
+def main(words: list[str]) -> None:
+    args = options(__doc__, count=32).parse_args(words)
     report(Studio(args.workers, args.bf16), args.count)

@@ -19,12 +19,12 @@ from comfy_extras.nodes_bernini import BerniniConditioning
 from comfy_extras.nodes_wan import WanPhantomSubjectToVideo, WanVaceToVideo
 from torch import Tensor
 
-from saber_r2v.nodes.sampling import SaberEncodeReferences, SaberSampler
-from saber_r2v.saber_core.host.conditioning import empty_latent
-from saber_r2v.saber_core.host.patch import patch
-from saber_r2v.saber_core.model.family import PHANTOM, SABER
-from saber_r2v.saber_core.model.geometry import latent_shape, token_count
-from saber_r2v.saber_core.model.inputs import latent_mask, token_mask
+from ..nodes.sampling import SaberEncodeReferences, SaberSampler
+from ..saber_core.host.conditioning import empty_latent
+from ..saber_core.host.patch import patch
+from ..saber_core.model.family import PHANTOM, SABER
+from ..saber_core.model.geometry import latent_shape, token_count
+from ..saber_core.model.inputs import latent_mask, token_mask
 
 WIDTH, HEIGHT = 832, 480
 DIM, FFN, TEXT = 1536, 8960, 512

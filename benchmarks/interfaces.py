@@ -1,5 +1,6 @@
 """Time what users call, over HTTP and on the command line, at a usual size and at ten times that."""
 
+import argparse
 import re
 import subprocess
 import sys
@@ -13,18 +14,18 @@ from typing import Any
 import torch
 from PIL import Image, ImageDraw
 
-from saber_r2v.saber_core.evaluation import graphs
-from saber_r2v.saber_core.evaluation.client import Client
-from saber_r2v.saber_core.host.videos import write_video
-from saber_r2v.saber_core.launch import comfyui
-from saber_r2v.saber_core.launch import server as launch
-
-from .pack import ROOT
+from ..saber_core.batch import graphs
+from ..saber_core.batch.client import Client
+from ..saber_core.host.video_writer import write_video
+from ..saber_core.launch import comfyui
+from ..saber_core.launch import server as launch
+from ..saber_core.launch.paths import PACK
 from .trials import row
 
 IMPORT = """
-import asyncio, pathlib, sys, time, benchmarks, nodes, comfy_api.latest, comfy_extras.nodes_model_advanced
-import folder_paths
+import asyncio, pathlib, sys, time, run
+run.load("saber_core.host.startup").start(run.load("saber_core.launch.comfyui").fetch())
+import folder_paths, nodes, comfy_api.latest, comfy_extras.nodes_model_advanced
 folder_paths.set_input_directory(sys.argv[1])
 for name in [name for name in sys.modules if name.startswith("saber_r2v")]:
     del sys.modules[name]
@@ -42,7 +43,7 @@ def seconds(work: Callable[[], Any]) -> str:
 
 def python(*words: object) -> str:
     command = [sys.executable, *map(str, words)]
-    return subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+    return subprocess.run(command, cwd=PACK, check=True, capture_output=True, text=True).stdout
 
 
 def saber(*words: object) -> str:
@@ -51,7 +52,7 @@ def saber(*words: object) -> str:
 
 def photos(server: launch.Server, width: int, height: int) -> list[str]:
     """Each run adds nodes to the last, whose results the server has cached."""
-    picture = Image.open(ROOT / "samples/saber_coffee.jpg").resize((width, height)).convert("RGBA")
+    picture = Image.open(PACK / "samples/saber_coffee.jpg").resize((width, height)).convert("RGBA")
     alpha = Image.new("L", picture.size)
     ImageDraw.Draw(alpha).ellipse((width // 4, 0, 3 * width // 4, height), 255)
     picture.putalpha(alpha)
@@ -75,7 +76,7 @@ def photos(server: launch.Server, width: int, height: int) -> list[str]:
 
 
 def jobs(server: launch.Server, folder: Path, count: int) -> list[str]:
-    table, out, robot = folder / f"{count}.csv", folder / f"videos{count}", ROOT / "samples/saber_robot_front.png"
+    table, out, robot = folder / f"{count}.csv", folder / f"videos{count}", PACK / "samples/saber_robot_front.png"
     rows = [f"a robot moving left,{robot},{count + seed},32x32,5" for seed in range(count)]
     table.write_text("\n".join(["prompt,references,seed,size,length", *rows]), encoding="utf-8")
     generate = partial(saber, "generate", table, "--workflow", "demo", "--server", server.url, "--out", out)
@@ -98,7 +99,7 @@ def table(names: list[str], usual: list[str], tenfold: list[str]) -> None:
         row(*cells)
 
 
-def main(folder: Path) -> None:
+def report(folder: Path) -> None:
     row("what", "usual", "ten times that")
     imports = [float(re.findall(r"[\d.]+", python("-c", IMPORT, folder))[-1]) for _ in range(3)]
     row("importing the pack at ComfyUI's start", f"{sorted(imports)[1]:.3f} s", "")
@@ -116,6 +117,7 @@ def main(folder: Path) -> None:
     table(names, clips(folder, 20), clips(folder, 200))
 
 
-if __name__ == "__main__":
+def main(words: list[str]) -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args(words)
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        report(Path(scratch))

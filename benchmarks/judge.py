@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from saber_r2v.saber_core.demo.clips import BACKDROPS, HEADINGS, backdrop
+from ..saber_core.demo.build.clips import BACKDROPS, HEADINGS, backdrop
 
 LEAST_SUBJECT = 0.015
 """Of the frame."""
@@ -15,12 +15,12 @@ def background(frame: np.ndarray) -> str:
     """The named background that most pixels of the frame's rim are nearest to."""
     depth = len(frame) // 24
     rim = np.pad(np.zeros(np.subtract(frame.shape[:2], 2 * depth), bool), depth, constant_values=True)
-    return min(BACKDROPS, key=lambda name: float(np.median(_distance(frame, backdrop(name, len(frame)))[rim])))
+    return min(BACKDROPS, key=lambda name: float(np.median(_distance(frame, backdrop(name, *frame.shape[:2]))[rim])))
 
 
 def subjects(frame: np.ndarray) -> list[np.ndarray]:
     """A bool mask for each separate thing in front of the background, largest first."""
-    differs = (_distance(frame, backdrop(background(frame), len(frame))) > 36).astype(np.uint8)
+    differs = (_distance(frame, backdrop(background(frame), *frame.shape[:2])) > 36).astype(np.uint8)
     solid = cv2.morphologyEx(differs, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
     outlines = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     masks = [cv2.drawContours(np.zeros_like(solid), [outline], 0, (1,), cv2.FILLED) > 0 for outline in outlines]

@@ -9,10 +9,13 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 
-from . import pack
+from ..saber_core.host.segmenter import load_sam
+from ..saber_core.launch.paths import PACK
+from ..saber_core.launch.sam import download_sam
+from ..saber_core.references.sam.hints import Hints
 
 GOOD_IOU = 0.8
-SAMPLE = pack.ROOT / "samples" / "saber_astronaut.jpg"
+SAMPLE = PACK / "samples" / "saber_astronaut.jpg"
 
 Finder = Callable[[np.ndarray], np.ndarray]  # uint8 [H, W, 3] to bool [H, W]
 
@@ -52,21 +55,16 @@ def print_times(find: Finder, sam: torch.nn.Module) -> None:
     print(f"{theirs / ours:.1f}x faster")
 
 
-def main() -> None:
+def main(words: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=Path, metavar="DIR", help="score a folder of NAME.jpg and NAME.mask.png")
     parser.add_argument("--time", action="store_true", help="time us beside SamAutomaticMaskGenerator (minutes)")
-    args = parser.parse_args()
+    args = parser.parse_args(words)
     photos = sorted(args.photos.glob("*.jpg")) if args.photos else []
     if not photos and (args.photos or not args.time):
         parser.error("give --time, or --photos with a folder of NAME.jpg and NAME.mask.png")
     if unlabelled := [path.name for path in photos if not path.with_suffix(".mask.png").exists()]:
         parser.error(f"no NAME.mask.png for {', '.join(unlabelled)}")
-
-    pack.load(*(["--cpu"] if args.time else []))
-    from saber_r2v.saber_core.host.segmenter import load_sam
-    from saber_r2v.saber_core.launch.sam import download_sam
-    from saber_r2v.saber_core.references.sam_hints import Hints
 
     segmenter = load_sam(download_sam())
 
@@ -77,7 +75,3 @@ def main() -> None:
         print_times(find, segmenter.sam)
     if photos:
         print_accuracy(find, photos)
-
-
-if __name__ == "__main__":
-    main()

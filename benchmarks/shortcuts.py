@@ -9,6 +9,7 @@ from comfy.patcher_extension import WrappersMP
 from comfy_extras.nodes_easycache import EasyCacheNode
 from torch import Tensor
 
+from ..saber_core.sampling.guidance import Guidance
 from .studio import Studio, options
 from .trials import row, score, single
 
@@ -27,8 +28,8 @@ def partly_guided(model: Any, is_guided: Callable[[int], bool], reuse: bool) -> 
     def predict(executor: Any, x: Tensor, sigma: Tensor, *args: Any) -> Tensor:
         guider, guided = executor.class_obj, is_guided(len(calls))
         calls.append(sigma)
-        weights = kept.setdefault("weights", guider.weights)
-        guider.weights = weights if guided else {"positive": 1.0}
+        guidance = kept.setdefault("guidance", guider.guidance)
+        guider.guidance = guidance if guided else Guidance(1, 1)
         result = executor(x, sigma, *args)
         if guided:
             kept["difference"] = result - kept["positive"]
@@ -89,6 +90,6 @@ def report(studio: Studio, most: int) -> None:
             row(guidance, count, name, f"{spent:.0f}", scores.identity, scores.pattern, scores.prompt, psnr)
 
 
-if __name__ == "__main__":
-    args = options(__doc__, count=32).parse_args()
+def main(words: list[str]) -> None:
+    args = options(__doc__, count=32).parse_args(words)
     report(Studio(args.workers, args.bf16), args.count)

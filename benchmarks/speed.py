@@ -12,9 +12,8 @@ import torch
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from saber_r2v.saber_core.model.geometry import latent_shape, token_count
-from saber_r2v.saber_core.model.inputs import kept_tokens, latent_mask
-
+from ..saber_core.model.geometry import latent_shape, token_count
+from ..saber_core.model.inputs import kept_tokens, latent_mask
 from .graphs import DEVICE, DIM, FFN, HEIGHT, TEXT, WIDTH, Graph, Graphs, subject_picture
 from .shortcuts import easycache
 from .trials import row
@@ -113,13 +112,13 @@ def attention_kernels(graph: Graph) -> set[str]:
 
 
 @torch.inference_mode()
-def main() -> None:
+def main(words: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--blocks", type=int, default=30 if GPU else 2)
     parser.add_argument("--rounds", type=int, default=2 if GPU else 1)
     parser.add_argument("--cases", type=int, default=len(CASES) if GPU else 1, help="how many of the cases to run")
     parser.add_argument("--whole-runs", action=argparse.BooleanOptionalAction, default=GPU)
-    args = parser.parse_args()
+    args = parser.parse_args(words)
     comfy.utils.set_progress_bar_enabled(False)
     print(torch.cuda.get_device_name() if GPU else f"{torch.get_num_threads()} CPU threads", "torch", torch.__version__)
 
@@ -134,7 +133,3 @@ def main() -> None:
         square = torch.randn(8192, 8192, device=DEVICE, dtype=torch.bfloat16)
         taken = min(timed(lambda: square @ square)[1] for _ in range(10))
         print(f"a large bf16 matrix product: {2 * 8192**3 / taken / 1e12:.0f} TFLOP/s")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,10 +1,8 @@
 """Make many demo videos through the real nodes, on several processes."""
 
 import argparse
-import multiprocessing
 import tempfile
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -16,11 +14,12 @@ import nodes as stock
 import numpy as np
 import torch
 
-from saber_r2v.nodes.sampling import SaberEncodeReferences, SaberSampler
-from saber_r2v.saber_core.demo.files import CODEC, FRAMES, MODEL, SIDE
-from saber_r2v.saber_core.host import demo
-from saber_r2v.saber_core.launch.demo_settings import SAMPLER
-from saber_r2v.saber_core.references.fit import to_bytes
+from ..nodes.sampling import SaberEncodeReferences, SaberSampler
+from ..saber_core.demo import loader as demo
+from ..saber_core.demo.assets import CODEC, MODEL
+from ..saber_core.demo.settings import FRAMES, SAMPLER, SIDE
+from ..saber_core.references.fit import to_bytes
+from .workers import pool
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,7 @@ class Video:
 class Studio:
     def __init__(self, workers: int = 0, bf16: bool = False) -> None:
         self.one = partial(make, bf16=bf16)
-        context = multiprocessing.get_context("spawn")
-        self.pool = ProcessPoolExecutor(workers, context, torch.set_num_threads, (1,)) if workers else None
+        self.pool = pool(workers) if workers else None
 
     def make(self, jobs: Sequence[Job]) -> list[Video]:
         return list(self.pool.map(self.one, jobs) if self.pool else map(self.one, jobs))

@@ -20,28 +20,27 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torchvision.transforms.v2 import functional as vision
 
-from saber_r2v.saber_core.host import wan
-from saber_r2v.saber_core.model.geometry import latent_shape, token_count
-from saber_r2v.saber_core.model.inputs import video_channels
-from saber_r2v.saber_core.training import cache
-from saber_r2v.saber_core.training.augment import Masking, masked_reference
-from saber_r2v.saber_core.training.batches import loader
-from saber_r2v.saber_core.training.config import TrainConfig, read_toml
-from saber_r2v.saber_core.training.loop import prepare_network, take_step
-from saber_r2v.saber_core.training.masks import draw_area_ratio
-from saber_r2v.saber_core.training.network import TIMESTEPS
-from saber_r2v.saber_core.training.objective import Objective
-from saber_r2v.saber_core.training.optimizers import build_optimizers
-from saber_r2v.saber_core.training.parallel import distribute, start_processes
-
+from ..saber_core.commands.training_flags import read_toml
+from ..saber_core.host import wan
+from ..saber_core.launch.paths import PACK
+from ..saber_core.model.geometry import latent_shape, token_count
+from ..saber_core.training import cache
+from ..saber_core.training.augment import Masking, masked_reference
+from ..saber_core.training.batches import loader
+from ..saber_core.training.config import TrainConfig
+from ..saber_core.training.loop import prepare_network, take_step
+from ..saber_core.training.masks import draw_area_ratio
+from ..saber_core.training.network import TIMESTEPS
+from ..saber_core.training.objective import Objective
+from ..saber_core.training.optimizers import build_optimizers
+from ..saber_core.training.parallel import distribute, start_processes
 from .graphs import HEIGHT, TEXT, WIDTH, dense_mask, vae_weights, wan_weights
-from .pack import ROOT
 from .speed import GPU, timed
 from .trials import row
 
 
 def some_frame() -> np.ndarray:
-    return cv2.resize(cv2.imread(str(ROOT / "samples/saber_coffee.jpg")), (WIDTH, HEIGHT))
+    return cv2.resize(cv2.imread(str(PACK / "samples/saber_coffee.jpg")), (WIDTH, HEIGHT))
 
 
 def plain_reference(rng: np.random.Generator, frame: np.ndarray) -> Tensor:
@@ -83,7 +82,7 @@ class Dense(torch.nn.Module):
         self.network = network
 
     def forward(
-        self, z_t: Tensor, t: Tensor, text: Tensor, z_zero: Tensor, frames: Tensor, tokens: Tensor, _: Any
+        self, z_t: Tensor, t: Tensor, text: Tensor, beside: Tensor, frames: Tensor, tokens: Tensor, _: Any
     ) -> Tensor:
         valid = torch.zeros(token_count(frames.shape[2:]), dtype=torch.bool, device=z_t.device).index_fill(
             0, tokens[0], True
@@ -91,7 +90,7 @@ class Dense(torch.nn.Module):
         options = {
             "optimized_attention_override": dense_mask(F.pad(valid, (token_count(z_t.shape[2:]), 0), value=True))
         }
-        x = torch.cat([z_t, video_channels(z_zero)], dim=1)
+        x = torch.cat([z_t, beside], dim=1)
         return self.network.diffusion_model(x, t * TIMESTEPS, text, time_dim_concat=frames, transformer_options=options)
 
 
@@ -106,7 +105,7 @@ def cached_clip(folder: Path, frames: int) -> cache.CachedClips:
 def step_table(folder: Path, blocks: int, rounds: int) -> None:
     accelerator = start_processes()
     save_file(wan_weights(blocks), folder / "base.safetensors")
-    recipe = replace(TrainConfig(**read_toml(ROOT / "recipes/lora_1.3b_24gb.toml")), batch_size=1)
+    recipe = replace(TrainConfig(**read_toml(PACK / "recipes/lora_1.3b_24gb.toml")), batch_size=1)
     network, _ = prepare_network(recipe, *wan.read(folder / "base.safetensors"))
     model = distribute(network, accelerator, sharded=False, bf16=True)
     optimizers, vae = build_optimizers(model, recipe), comfy.sd.VAE(vae_weights(96 if GPU else 4))
@@ -136,11 +135,11 @@ def step_table(folder: Path, blocks: int, rounds: int) -> None:
             print(f"the 24 GB recipe's largest sample: {taken:.1f} s, {peak:.1f} GiB ({reserved:.1f} reserved)")
 
 
-if __name__ == "__main__":
+def main(words: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--blocks", type=int, default=30 if GPU else 1, help="0 times the masks alone")
     parser.add_argument("--rounds", type=int, default=4 if GPU else 1)
-    args = parser.parse_args()
+    args = parser.parse_args(words)
     masks_table()
     if args.blocks:
         with tempfile.TemporaryDirectory() as scratch:

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from saber_r2v.saber_core.demo.clips import BACKDROPS, UNSEEN
-from saber_r2v.saber_core.demo.files import SIDE
-from saber_r2v.saber_core.demo.subjects import Subject, draw_subject
-from saber_r2v.saber_core.launch.demo_settings import SCALES
-from saber_r2v.saber_core.references.fit import fit, to_bytes
-
+from ..saber_core.demo.build.clips import BACKDROPS, UNSEEN
+from ..saber_core.demo.build.subjects import Subject, draw_subject
+from ..saber_core.demo.settings import SCALES, SIDE
+from ..saber_core.references.fit import fit, to_bytes
 from . import judge
 from .studio import Job, Video
 

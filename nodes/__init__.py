@@ -2,6 +2,7 @@
 
 from comfy_api.latest import ComfyExtension, io
 
+from ..saber_core.errors import SaberError
 from ..saber_core.host.samples import install_samples
 from ..saber_core.host.segmenter import register_folder
 from .loaders import SaberLoadDemo, SaberLoadModel, SaberLoadSAM, SaberPatchModel
@@ -11,6 +12,8 @@ from .sampling import SaberEncodeReferences, SaberSampler
 
 class SaberExtension(ComfyExtension):
     async def on_load(self) -> None:
+        # The UI shows an error's module before its message, and a pack's module is its whole install path.
+        SaberError.__module__ = "builtins"
         register_folder()
         install_samples()
 

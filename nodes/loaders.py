@@ -5,7 +5,8 @@ from typing import Any
 import folder_paths
 from comfy_api.latest import io
 
-from ..saber_core.host import demo, loading, segmenter
+from ..saber_core.demo import loader as demo
+from ..saber_core.host import loading, segmenter
 from ..saber_core.model.family import FAMILIES
 from .common import CATEGORY, Segmenter
 

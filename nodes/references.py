@@ -5,7 +5,7 @@ from typing import Any
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..saber_core.host import pictures
+from ..saber_core.host import pictures, wiring
 from ..saber_core.model.family import GREY, WHITE
 from .common import CATEGORY, Segmenter, canvas_inputs, reference_outputs, reference_result, switched_off
 
@@ -17,7 +17,18 @@ def image_input(tooltip: str) -> io.Input:
     return io.Image.Input("image", optional=True, tooltip=f"{tooltip} Mute its source to switch this reference off.")
 
 
-class SaberSegmentReference(io.ComfyNode):
+class ReferenceNode(io.ComfyNode):
+    @classmethod
+    def fingerprint_inputs(cls, **inputs: Any) -> Any:
+        return "image" not in inputs and wiring.starved_now()
+
+    @classmethod
+    def switched_off(cls) -> io.NodeOutput:
+        wiring.check_not_starved(cls.hidden)
+        return switched_off()
+
+
+class SaberSegmentReference(ReferenceNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -74,11 +85,11 @@ class SaberSegmentReference(io.ComfyNode):
         box: str = "",
     ) -> io.NodeOutput:
         if image is None:
-            return switched_off()
+            return cls.switched_off()
         return reference_result(*pictures.segment(image, mode == "scene", mask, mask_marks, segmenter, points, box))
 
 
-class SaberPadReference(io.ComfyNode):
+class SaberPadReference(ReferenceNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -126,6 +137,6 @@ class SaberPadReference(io.ComfyNode):
         cls, width: int, height: int, fill: str, image: Tensor | None = None, **placement: Any
     ) -> io.NodeOutput:
         if image is None:
-            return switched_off()
+            return cls.switched_off()
         fitted = pictures.pad(image, width, height, FILLS[fill], **placement)
         return reference_result(fitted, [f"{width}x{height}"] * len(fitted))

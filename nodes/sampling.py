@@ -7,8 +7,9 @@ import comfy.samplers
 from comfy_api.latest import io
 from torch import Tensor
 
+from ..saber_core.demo import loader as demo
 from ..saber_core.errors import SaberError
-from ..saber_core.host import conditioning, demo, latents, patch, pictures, sampler
+from ..saber_core.host import conditioning, latents, patch, pictures, sampler
 from ..saber_core.host.conditioning import Conditioning
 from ..saber_core.model.family import MAX_REFERENCES
 from ..saber_core.model.geometry import STRIDE, latent_shape
@@ -67,6 +68,8 @@ class SaberEncodeReferences(io.ComfyNode):
         references: Mapping[str, Tensor | None] | None = None,
         **strays: Any,
     ) -> io.NodeOutput:
+        if isinstance(references, Tensor):
+            raise SaberError(f"references is a group of sockets. Connect the picture to references.{SOCKETS[0]}.")
         if strays:
             raise SaberError(
                 f"there is no input named {', '.join(strays)}. The sockets are references.{SOCKETS[0]} to "

@@ -1,12 +1,15 @@
-"""Reading users' text, and writing files that are either whole or absent."""
+"""Reading users' text, naming things by their content, and writing files that are either whole or absent."""
 
 import hashlib
+import json
 import os
 import secrets
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from .errors import SaberError
 
@@ -24,17 +27,31 @@ def read_text(path: Path) -> str:
     return text
 
 
+def one_line(text: str) -> str:
+    """A prompt or caption as Wan's own pipeline reads it: no-break spaces and line breaks become spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden sibling of `path`, with the same suffix, that replaces it once written without an error."""
     draft = path.with_name(f".{path.stem[:40]}.{secrets.token_hex(4)}.part{path.suffix}")
     try:
+        draft.touch()
+        mode = draft.stat().st_mode
         yield draft
+        draft.chmod(mode)  # Some writers put a private temporary file in its place.
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def digest(value: Any) -> str:
+    """A hash of bytes, or of a JSON value."""
+    data = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True).encode()
+    return hashlib.sha256(data).hexdigest()[:32]
 
 
 def content_hash(path: Path) -> str:

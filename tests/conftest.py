@@ -8,8 +8,10 @@ import torch
 from hypothesis import settings
 
 sys.path.append(str(Path(__file__).parents[1]))
-import benchmarks  # noqa: F401
-from support.server import server  # noqa: F401
+import run
+
+run.load("saber_core.host.startup").start(run.load("saber_core.launch.comfyui").require())
+from support.server import server  # noqa: E402, F401
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")

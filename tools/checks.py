@@ -1,4 +1,4 @@
-"""`run.py test`: lint, types, the tests, and the host tests again on the oldest supported ComfyUI."""
+"""`run.py test`: lint, types, layers, the tests, and the host tests again on the oldest supported ComfyUI."""
 
 import os
 import subprocess
@@ -18,6 +18,7 @@ def main(pytest_arguments: Sequence[str]) -> int:
         "ruff check": _run("ruff", "check") == 0,
         "ruff format": _run("ruff", "format", "--check") == 0,
         "mypy": _check_types() == 0,
+        "import-linter": _check_layers() == 0,
     }
     if installed_chromium() is None:
         passed["Chromium's download"] = _run("playwright", "install", "--only-shell", "chromium") == 0
@@ -31,12 +32,20 @@ def main(pytest_arguments: Sequence[str]) -> int:
     return 0 if all(passed.values()) else 1
 
 
+def _named_folder() -> Path:
+    """Holds the pack as `saber_r2v`. Checkers name a package after its folder, which need not be an identifier."""
+    link(PACK, cache() / "types" / "saber_r2v")
+    return cache() / "types"
+
+
 def _check_types() -> int:
-    # mypy names a package after its folder, and a checkout's name need not be an identifier.
-    folder = cache() / "types"
-    link(PACK, folder / "saber_r2v")
     options = ["--config-file", str(PACK / "pyproject.toml"), "--exclude", "^saber_r2v/(tests|build|runs)/"]
-    return _run("mypy", *options, "saber_r2v", folder=folder)
+    return _run("mypy", *options, "saber_r2v", folder=_named_folder())
+
+
+def _check_layers() -> int:
+    command = [str(Path(sys.executable).with_name("lint-imports")), "--no-cache", str(PACK / "pyproject.toml")]
+    return subprocess.call(command, cwd=_named_folder())
 
 
 def _pytest(version: str, *arguments: str) -> int:

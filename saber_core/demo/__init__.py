@@ -1,1 +1,1 @@
-"""The demo: a small codec, a small text encoder, procedural clips and the weights trained on them."""
+"""The demo: its codec, text encoder and weights, and how they are loaded and sampled."""

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..model.geometry import CELL, LATENT_CHANNELS, STRIDE
+from .tween import fill_in
 
 COLOUR_CHANNELS = 3
 RGB_TO_COLOUR = ((0.8, 0.8, 0.8), (2.0, 0.0, -2.0), (-1.6, 3.2, -1.6))
@@ -73,8 +74,6 @@ class Codec(nn.Module):
 
     def decode_video(self, latents: Tensor) -> Tensor:
         """`[B, 16, 1+n, h, w]` to `[B, 3, 1+4n, H, W]`."""
-        from .tween import fill_in  # OpenCV stays out of ComfyUI's start.
-
         videos = [fill_in(self.decode(clip.transpose(0, 1)).clamp(-1, 1), STRIDE) for clip in latents]
         return torch.stack(videos).transpose(1, 2)
 

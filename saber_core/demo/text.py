@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..errors import SaberError
-from .files import TEXT_ENCODER
+from .assets import TEXT_ENCODER
 
 COLOURS = ("red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "white", "black")
 PLACES = ("left", "middle", "right")

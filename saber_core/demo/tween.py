@@ -1,49 +1,52 @@
 """The frames between two keyframes, by warping both along their optical flow."""
 
-from itertools import pairwise
-
-import cv2
-import numpy as np
 import torch
+import torch.nn.functional as F
+from einops import rearrange
 from torch import Tensor
 
-SMALLEST_FLOW_SIDE = 32
+SEARCH = ((8, 4), (4, 1), (2, 1), (1, 1))
+"""From coarse to fine: pixels to a cell, and cells searched each way."""
+WINDOW = 7
+"""Cells to the side of the square that is matched."""
+INERTIA = 1e-4
+"""Where nothing tells one match from another, the nearest wins."""
 
 
 def fill_in(keyframes: Tensor, stride: int) -> Tensor:
     """`[1+n, 3, H, W]` in -1..1 to `[1 + stride*n, 3, H, W]`."""
-    pictures = keyframes.detach().permute(0, 2, 3, 1).float().cpu().contiguous().numpy()
-    frames = [pictures[0]]
-    for before, after in pairwise(pictures):
-        forward, backward = optical_flow(before, after), optical_flow(after, before)
-        for step in range(1, stride):
-            t = step / stride
-            frames.append((1 - t) * _carry(before, forward, t) + t * _carry(after, backward, 1 - t))
-        frames.append(after)
-    return torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2).to(keyframes)
+    if len(keyframes) == 1:
+        return keyframes
+    before, after = keyframes[:-1], keyframes[1:]
+    flow = optical_flow(before, after)
+    times = [step / stride for step in range(1, stride)]
+    between = [torch.lerp(_sample(before, -t * flow), _sample(after, (1 - t) * flow), t) for t in times]
+    return torch.cat([rearrange([before, *between], "step n c h w -> (n step) c h w"), keyframes[-1:]])
 
 
-def optical_flow(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """`[H, W, 2]`: where each pixel of `source` went."""
-    height, width = source.shape[:2]
-    margin = ((0, max(0, SMALLEST_FLOW_SIDE - height)), (0, max(0, SMALLEST_FLOW_SIDE - width)))
-    # The colour direction in which the two differ most: a red subject on grass may be invisible in grey.
-    change = (target - source).reshape(-1, 3)
-    axis = np.linalg.eigh(change.T @ change)[1][:, -1]
-    axis /= np.abs(axis).sum()
-    first, second = (np.pad((p @ axis + 1) * 127.5, margin, mode="edge").astype(np.uint8) for p in (source, target))
-    matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    return matcher.calc(first, second, np.empty(0))[:height, :width]
+def optical_flow(before: Tensor, after: Tensor) -> Tensor:
+    """`[B, 2, H, W]`: the x and y travelled by what passes each pixel halfway between the two pictures."""
+    flow = torch.zeros_like(before[:, :2])
+    for cell, reach in SEARCH:
+        first, second = (F.avg_pool2d(x, cell) for x in (_sample(before, -flow / 2), _sample(after, flow / 2)))
+        steps = torch.arange(-reach, reach + 1)
+        moves = torch.cartesian_prod(steps, steps).to(before)[:, :, None, None]
+        costs = [_mismatch(first, second, move) + INERTIA * move.norm() for move in moves]
+        best = moves[torch.cat(costs, dim=1).argmin(1), :, 0, 0]
+        flow = flow + cell * F.interpolate(rearrange(best, "b h w xy -> b xy h w"), scale_factor=cell)
+    return flow
 
 
-def _carry(picture: np.ndarray, flow: np.ndarray, share: float) -> np.ndarray:
-    """`picture` moved `share` of the way along `flow`."""
-    grid = np.indices(picture.shape[:2], dtype=np.float32)[::-1].transpose(1, 2, 0)
-    origin = grid - share * flow
-    # The flow is known where a pixel starts, not where it lands, so look it up again from the first guess.
-    origin = grid - share * _sample(np.ascontiguousarray(flow), origin)
-    return _sample(picture, origin)
+def _mismatch(first: Tensor, second: Tensor, move: Tensor) -> Tensor:
+    error = (_sample(first, -move / 2) - _sample(second, move / 2)).abs().mean(1, keepdim=True)
+    for window in ((1, WINDOW), (WINDOW, 1)):
+        error = F.avg_pool2d(error, window, 1, (window[0] // 2, window[1] // 2))
+    return error
 
 
-def _sample(picture: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return cv2.remap(picture, places[..., 0], places[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+def _sample(pictures: Tensor, offsets: Tensor) -> Tensor:
+    """Each pixel as found `offsets` `[..., 2, H, W]` away from it."""
+    count, _, height, width = pictures.shape
+    places = torch.stack(torch.meshgrid(torch.arange(width), torch.arange(height), indexing="xy")).to(pictures)
+    grid = (places + offsets + 0.5).expand(count, -1, -1, -1).movedim(1, -1) / pictures.new_tensor([width, height])
+    return F.grid_sample(pictures, 2 * grid - 1, padding_mode="border", align_corners=False)

@@ -1,1 +1,1 @@
-"""Batch runs over HTTP, and their scores."""
+"""Scores of generated videos, and their report."""

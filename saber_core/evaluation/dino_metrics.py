@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..devices import best_device
 from ..errors import SaberError
 from ..references.fit import fit
 
@@ -64,7 +65,7 @@ class Dino:
             raise SaberError(
                 f"Cannot load DINOv2 from {name!r}. Give a name such as {DEFAULT_MODEL}. {error}"
             ) from None
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._device = best_device()
         self._model = torch.nn.Module.to(model, self._device)
         self._patch = int(config.patch_size)
 

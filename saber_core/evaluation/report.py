@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 import jinja2
 
+from ..batch.jobs import Job
 from ..files import atomic
-from .jobs import Job
 from .scoring import METRICS, VideoScore, mean_scores
 
 

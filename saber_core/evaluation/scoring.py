@@ -8,11 +8,11 @@ from statistics import fmean
 
 import numpy as np
 
+from ..batch.folder import VideoFolder
+from ..batch.jobs import Job
 from ..errors import SaberError
 from . import pixel_metrics
 from .dino_metrics import Dino, SubjectFeatures, consistency, identity
-from .folder import VideoFolder
-from .jobs import Job
 from .media import read_frames, read_rgba
 
 METRICS = ("identity", "consistency", "flicker", "motion", "copy_paste")

@@ -1,1 +1,1 @@
-"""The only package that imports ComfyUI."""
+"""The pack's use of ComfyUI's modules."""

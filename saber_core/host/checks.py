@@ -7,11 +7,12 @@ import comfy.ldm.wan.model
 import comfy.lora
 
 from ..errors import SaberError
+from ..model.checkpoint import EMBEDDING
 from ..model.family import Family
 from ..model.geometry import LATENT_CHANNELS, video_size
 from ..model.inputs import EncodedReferences
 
-PATCH_EMBEDDING = "diffusion_model.patch_embedding.weight"
+PATCH_EMBEDDING = f"{EMBEDDING}.weight"
 GRID_PATCHES = ("attn1_patch", "attn2_patch", "double_block")
 RIVAL_CONDITIONS = {
     "time_dim_concat": "the stock Phantom node",

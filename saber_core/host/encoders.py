@@ -12,20 +12,23 @@ import comfy.utils
 import torch
 from torch import Tensor
 
-from ..demo import files as demo_files
 from ..errors import SaberError
 from ..model.checkpoint import read_metadata
-from . import demo
 from .latents import check_vae
 
 
 def load_vae(path: Path) -> Any:
-    if path == demo_files.CODEC:
-        return demo.load_vae()
     read_metadata(path)
     vae = comfy.sd.VAE(comfy.utils.load_torch_file(str(path)))
     check_vae(vae)
     return vae
+
+
+def load_text_encoder(path: Path) -> Any:
+    read_metadata(path)
+    if "spiece_model" not in comfy.utils.load_torch_file(str(path)):
+        raise SaberError(f"text_encoder: {path.name} is not ComfyUI's umT5. Use the umt5_xxl file that Wan runs with.")
+    return comfy.sd.load_clip([str(path)], clip_type=comfy.sd.CLIPType.WAN)
 
 
 def keep_loaded(vae: Any) -> None:
@@ -33,9 +36,9 @@ def keep_loaded(vae: Any) -> None:
 
 
 @contextmanager
-def text_encoder(path: Path) -> Iterator[Callable[[str], Tensor]]:
-    """Yields a function from a caption to `[L, D]`. Afterwards the encoder's memory is free again."""
-    loaded = [_load_text_encoder(path)]
+def encoding_text(load: Callable[[], Any]) -> Iterator[Callable[[str], Tensor]]:
+    """Yields a function from a caption to `[L, D]`, by the CLIP that `load` gives. Afterwards its memory is free."""
+    loaded = [load()]
 
     @torch.inference_mode()
     def encode(caption: str) -> Tensor:
@@ -48,12 +51,3 @@ def text_encoder(path: Path) -> Iterator[Callable[[str], Tensor]]:
         gc.collect()
         comfy.model_management.cleanup_models()
         comfy.model_management.soft_empty_cache()
-
-
-def _load_text_encoder(path: Path) -> Any:
-    if path == demo_files.TEXT_ENCODER:
-        return demo.load_text_encoder()
-    read_metadata(path)
-    if "spiece_model" not in comfy.utils.load_torch_file(str(path)):
-        raise SaberError(f"text_encoder: {path.name} is not ComfyUI's umT5. Use the umt5_xxl file that Wan runs with.")
-    return comfy.sd.load_clip([str(path)], clip_type=comfy.sd.CLIPType.WAN)

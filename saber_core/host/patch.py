@@ -10,11 +10,13 @@ from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ..errors import SaberError
+from ..model.checkpoint import family_in, read_metadata
 from ..model.family import Family
 from ..model.geometry import token_count
 from ..model.inputs import EncodedReferences
 from ..model.packing import with_packing
 from . import checks
+from .adapters import adapter_on
 from .conditioning import KEY, UNPATCHED, carried_by, first_carried
 
 NAME = "saber"
@@ -43,6 +45,9 @@ def family_of(model: Any) -> Family:
     family: Family | None = model.get_attachment(NAME)
     if family is None:
         raise SaberError(UNPATCHED)
+    # An adapter may have been added after the patch.
+    if adapter := adapter_on(model):
+        return family_in(read_metadata(adapter), adapter.name) or family
     return family
 
 
@@ -55,6 +60,8 @@ def _unpack_references(executor: Any, noise: Tensor, *args: Any, **kwargs: Any) 
     some = first_carried(entries)
     if some is None:
         raise SaberError("the conditioning carries no references. Pass both prompts through Encode References.")
+    if not all(map(carried_by, guider.conds.get("positive", []))):
+        raise SaberError("positive carries no references. Connect the positive output of Encode References.")
     checks.check_channels(model, family)
     checks.check_patches(guider.model_options["transformer_options"], family)
     for entry in entries:

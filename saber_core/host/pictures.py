@@ -15,7 +15,7 @@ from ..model.geometry import TOKEN, check_canvas
 from ..model.inputs import latent_mask, token_mask
 from ..references.cutout import cut_out
 from ..references.fit import fit, subject_of
-from ..references.sam_hints import parse_hints
+from ..references.sam.hints import parse_hints
 from ..references.sheet import sheet
 from .segmenter import find_subject
 

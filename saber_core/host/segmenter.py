@@ -1,6 +1,5 @@
 """Run SAM, or the host's background-removal model, under ComfyUI's memory management."""
 
-import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -13,18 +12,20 @@ from comfy.model_management import throw_exception_if_processing_interrupted as 
 from torch import Tensor
 
 from ..errors import SaberError
-from ..references.sam_hints import Hints
+from ..files import digest
+from ..model.family import MAX_REFERENCES
+from ..recent import Recent
+from ..references.sam.hints import Hints
 
-# segment_anything and OpenCV are imported where they are used, to keep them out of ComfyUI's start.
+# segment_anything and SciPy are imported where they are used, to keep them out of ComfyUI's start.
 if TYPE_CHECKING:
     from segment_anything.modeling import Sam
 
-    from ..references.sam_picture import Picture
+    from ..references.sam.picture import Picture
 
 FOLDER = "sams"
 WORKING_MEMORY = 2**30  # float32 activations of ViT-H, with room to spare
 FLAT = 2.5 / 255  # a picture that varies less is one colour, give or take compression
-KEPT_EMBEDDINGS = 16  # one for each reference of the largest graph, 4 MB each
 
 
 class BackgroundRemover(Protocol):
@@ -46,13 +47,13 @@ class SamSegmenter:
         )
         for block in sam.image_encoder.blocks:  # an embedding is too long a wait on a CPU
             block.register_forward_pre_hook(lambda *_: check_cancel())
-        self.embeddings: dict[tuple[torch.Size, bytes], Tensor] = {}
+        self.embeddings: Recent[Tensor] = Recent(MAX_REFERENCES)  # 4 MB each
 
     @torch.inference_mode()
     def segment(self, image: Tensor, hints: Hints) -> Tensor:
         """`[H, W, 3]` to a bool mask `[H, W]` on the CPU, which may be empty."""
-        from ..references.sam_picture import to_mask, to_sam_size
-        from ..references.sam_subject import subject_logits
+        from ..references.sam.picture import to_mask, to_sam_size
+        from ..references.sam.subject import subject_logits
 
         height, width = image.shape[:2]
         pixels = to_sam_size(image).cpu()
@@ -63,15 +64,12 @@ class SamSegmenter:
         return to_mask(subject_logits(picture, hints, scale), height, width)
 
     def _picture(self, pixels: Tensor) -> "Picture":
-        from ..references.sam_picture import Picture, embed
+        from ..references.sam.picture import Picture, embed
 
         # SAM's plain torch layers cannot fetch offloaded weights, so it is loaded whole.
         comfy.model_management.load_models_gpu([self.patcher], memory_required=WORKING_MEMORY, force_full_load=True)
-        key = pixels.shape, hashlib.sha256(pixels.numpy().tobytes()).digest()
-        embedding = self.embeddings.pop(key) if key in self.embeddings else embed(self.sam, pixels).cpu()
-        self.embeddings[key] = embedding
-        if len(self.embeddings) > KEPT_EMBEDDINGS:
-            del self.embeddings[next(iter(self.embeddings))]
+        key = pixels.shape, digest(pixels.numpy().tobytes())
+        embedding = self.embeddings.get(key, lambda: embed(self.sam, pixels).cpu())
         return Picture(self.sam, pixels, embedding, check_cancel)
 
 
@@ -86,7 +84,7 @@ def register_folder() -> None:
 
 def load_sam(path: str | Path) -> SamSegmenter:
     """Load SAM ViT-B, L or H from its original .pth or from the hub's safetensors."""
-    from ..references.sam_weights import build_sam
+    from ..references.sam.weights import build_sam
 
     name = Path(path).name
     try:

@@ -1,24 +1,23 @@
 """Make ComfyUI's modules importable in a process that is not its server."""
 
 import sys
+from pathlib import Path
 
 import torch
 
 from ..errors import SaberError
-from ..launch.comfyui import find
 
 
-def start(*arguments: str) -> None:
-    """Call before importing any other module of this package. `arguments` are ComfyUI's own command-line flags."""
-    if "comfy.model_management" in sys.modules:
+def start(root: Path, cpu: bool = False) -> None:
+    """Call before importing any other module of this package. The host settles on its device once, here."""
+    if started := sys.modules.get("comfy.model_management"):
+        if cpu and started.get_torch_device().type != "cpu":
+            raise SaberError("ComfyUI has already been started on a GPU in this process, and cannot move to the CPU.")
         return
-    root = find()
-    if root is None:
-        raise SaberError("ComfyUI was not found. Set COMFYUI_PATH to its folder, or run `saber demo` to fetch one.")
     # First on the path, since the host's `nodes` must win over this pack's folder of that name.
     sys.path.insert(0, str(root))
-    flags = ["--use-pytorch-cross-attention", *arguments]
-    if not torch.accelerator.is_available():
+    flags = ["--use-pytorch-cross-attention"]
+    if cpu or not torch.accelerator.is_available():
         flags.append("--cpu")
 
     import comfy.options

@@ -34,6 +34,13 @@ def find() -> Path | None:
     return next(filter(_is_comfyui, [PACK.parent.parent, _fetched(NEWEST)]), None)
 
 
+def require() -> Path:
+    """As `find`, for a command that cannot do without one."""
+    if (root := find()) is None:
+        raise SaberError("ComfyUI was not found. Set COMFYUI_PATH to its folder, or run `saber demo` to fetch one.")
+    return root
+
+
 def fetch(version: str = NEWEST) -> Path:
     """The pinned copy of that ComfyUI version in the cache folder, downloaded if it is not there yet."""
     target = _fetched(version)

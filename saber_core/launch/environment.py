@@ -1,5 +1,7 @@
-"""The Python environment in the cache folder, which the demo and the tests run in."""
+"""Where a command gets its packages: from the running Python, or from an environment in the cache folder."""
 
+import importlib.metadata
+import importlib.util
 import os
 import re
 import subprocess
@@ -13,6 +15,11 @@ from .paths import PACK, cache
 
 # Hundreds of megabytes of stock templates. The web UI, and the pack's own templates, work without them.
 SKIPPED = {"comfyui-workflow-templates"}
+# These wheels share one folder, so any serves, and a second would overwrite the first.
+OPENCV = "opencv-python-headless"
+OTHER_OPENCV = {"opencv-python", "opencv-contrib-python", "opencv-contrib-python-headless"}
+PIP_STEP = re.compile(r"Collecting \S+|Downloading \S+ \(.*\)|Installing collected packages")
+SLOW_STEP = re.compile(r"\d{3}\.\d MB|GB|^Installing")
 
 
 def folder() -> Path:
@@ -31,23 +38,57 @@ def python() -> Path:
     if not (interpreter.exists() and (scripts / f"pip{suffix}").exists()):
         print(f"Making a Python environment in {folder()}", file=sys.stderr)
         if subprocess.call([sys.executable, "-m", "venv", "--clear", folder()], stdout=sys.stderr):
-            raise SaberError(f"Could not make an environment in {folder()}. On Debian or Ubuntu, install python3-venv.")
+            raise SaberError(f"Could not make an environment in {folder()}. The reason and its remedy are above.")
     return interpreter
 
 
 def pip(*arguments: str | Path) -> None:
-    # Standard output is kept for a command's result.
-    if subprocess.call([python(), "-m", "pip", *arguments], stdout=sys.stderr):
-        raise SaberError(f"pip {arguments[0]} failed; its reason is above. The same command carries on from here.")
+    """Shows one line of progress. pip's own words are kept for a failure."""
+    command = [python(), "-u", "-m", "pip", *arguments]
+    said: list[str] = []
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace") as process:
+        for line in process.stdout or ():
+            said.append(line.rstrip())
+            if step := PIP_STEP.match(line.strip()):
+                _show_progress(step[0])
+    _show_progress("")
+    if process.returncode:
+        raise SaberError("\n".join([f"pip {arguments[0]} failed. The same command carries on from here.", *said[-15:]]))
 
 
-def requirements(host: Path, extras: Sequence[str] = ()) -> list[str]:
-    """What the ComfyUI in `host` and the pack, with its `extras`, need."""
+def _show_progress(step: str) -> None:
+    # Standard output is kept for a command's result. A log gets only the slow steps.
+    if sys.stderr.isatty():
+        print(f"\r{step[:78]:<78}\r", end="", file=sys.stderr, flush=True)
+    elif SLOW_STEP.search(step):
+        print(step, file=sys.stderr)
+
+
+def requirements(host: Path | None, extras: Sequence[str] = ()) -> list[str]:
+    """What the pack's `extras` need and, if there is a `host`, that ComfyUI and the nodes."""
     project = tomllib.loads((PACK / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    lines = (host / "requirements.txt").read_text(encoding="utf-8").splitlines()
-    wanted = [line.partition("#")[0].strip() for line in lines] + project["dependencies"]
-    wanted += [line for extra in extras for line in project["optional-dependencies"][extra]]
+    wanted = [line for extra in extras for line in project["optional-dependencies"][extra]]
+    if host:
+        lines = (host / "requirements.txt").read_text(encoding="utf-8").splitlines()
+        wanted += [line.partition("#")[0].strip() for line in lines] + project["dependencies"]
     return sorted({line for line in wanted if line and _package(line) not in SKIPPED})
+
+
+def provide(wanted: Sequence[str]) -> bool:
+    """Whether this process has the packages. If not, the environment now has them, and `hand_over` goes there."""
+    if not is_active():
+        # By name alone: a user's ComfyUI runs on the versions that it has.
+        present = {_package(package.name or "") for package in importlib.metadata.distributions()}
+        if present.intersection(OTHER_OPENCV):
+            present.add(OPENCV)
+        missing = [line for line in wanted if _package(line) not in present]
+        if not missing:
+            return True
+        if importlib.util.find_spec("venv") is None:  # as in portable ComfyUI
+            names = " ".join(f'"{line}"' for line in missing)
+            raise SaberError(f'Some packages are missing. Install them with: "{sys.executable}" -m pip install {names}')
+    install(wanted)
+    return is_active()
 
 
 def install(wanted: Sequence[str]) -> None:
@@ -57,7 +98,7 @@ def install(wanted: Sequence[str]) -> None:
     installed = record.read_text(encoding="utf-8").splitlines() if record.exists() else []
     if set(wanted) <= set(installed):
         return
-    print(f"Installing packages into {folder()}. The first time, this takes a few minutes.", file=sys.stderr)
+    print(f"Installing packages into {folder()}. With torch, that is about 7 GB and a few minutes.", file=sys.stderr)
     # The record is absent while pip works, so an interrupted install is never taken for a finished one.
     record.unlink(missing_ok=True)
     pip("install", *wanted)

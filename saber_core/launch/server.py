@@ -16,6 +16,7 @@ from .paths import PACK, link
 LOOPBACK = "127.0.0.1"
 PACK_NAME = "saber-r2v"
 START_SECONDS = 600
+LISTENING = b"To see the GUI go to"
 CPU_OPTIONS = ("--cpu", "--use-pytorch-cross-attention")
 
 
@@ -55,11 +56,12 @@ def running(host: Path, base: Path, options: Sequence[str] = (), port: int = 0) 
     command += ["--database-url", "sqlite:///:memory:", "--disable-api-nodes"]
     command += ["--disable-all-custom-nodes", "--whitelist-custom-nodes", PACK_NAME, *options]
     log = base / "server.log"
+    log.unlink(missing_ok=True)  # An earlier server that still runs keeps writing to its own file.
     with log.open("wb") as output:
         process = subprocess.Popen(command, cwd=base, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     try:
         server = Server(f"http://{LOOPBACK}:{port}", base, log, process)
-        _wait_until_listening(server, port)
+        _wait_until_listening(server)
         yield server
     finally:
         process.terminate()
@@ -74,12 +76,14 @@ def _free_port(port: int) -> int:
         raise SaberError(f"Cannot listen on port {port}. Choose another. {error}") from error
 
 
-def _wait_until_listening(server: Server, port: int) -> None:
-    deadline = time.monotonic() + START_SECONDS
-    while server.process.poll() is None:
-        with contextlib.suppress(OSError), socket.create_connection((LOOPBACK, port), timeout=1):
-            return
-        if time.monotonic() > deadline:
-            raise server.failure(f"did not answer within {START_SECONDS} s")
-        time.sleep(0.1)
+def _wait_until_listening(server: Server) -> None:
+    """Goes by the server's own word: whatever answers on its port might be another program."""
+    deadline, said = time.monotonic() + START_SECONDS, b""
+    with server.log.open("rb") as log:
+        while server.process.poll() is None:
+            if LISTENING in (said := said + log.read()):
+                return
+            if time.monotonic() > deadline:
+                raise server.failure(f"did not answer within {START_SECONDS} s")
+            time.sleep(0.1)
     raise server.failure("stopped while starting")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
 
@@ -16,12 +16,15 @@ from .family import FAMILIES, SABER, Family
 
 FORMAT = 1
 KEY = "saber"
+EMBEDDING = "diffusion_model.patch_embedding"
 SAFETENSORS_SUFFIXES = (".safetensors", ".sft")
+MAX_HEADER_BYTES = 100_000_000
 
 
-def describe(training: Mapping[str, Any], attention_mask: bool) -> dict[str, str]:
+def describe(training: Mapping[str, Any], attention_mask: bool, start_frames: bool = False) -> dict[str, str]:
     """The metadata of a file that the trainer writes."""
-    entry = {"format": FORMAT, "family": SABER.name, "attention_mask": attention_mask, "training": training}
+    abilities = {"attention_mask": attention_mask, "start_frames": start_frames}
+    entry = {"format": FORMAT, "family": SABER.name, **abilities, "training": training}
     return {KEY: json.dumps(entry)}
 
 
@@ -29,11 +32,18 @@ def read_metadata(path: Path) -> dict[str, str]:
     """Reads the header alone, which is enough to notice a truncated file before a long load."""
     if path.suffix.lower() not in SAFETENSORS_SUFFIXES:
         return {}
+    # safetensors' own reader maps the whole file, which a system with less memory than that refuses.
     try:
-        with safe_open(path, framework="pt") as file:
-            return file.metadata() or {}
-    except SafetensorError as error:
+        with path.open("rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            header = json.loads(file.read(min(length, MAX_HEADER_BYTES)))
+        metadata = header.pop("__metadata__", None) or {}
+        size = 8 + length + max((tensor["data_offsets"][1] for tensor in header.values()), default=0)
+        if size != path.stat().st_size:
+            raise ValueError(f"it has {path.stat().st_size:,} bytes of {size:,}")
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise SaberError(f"{path.name} is truncated or damaged ({error}). Download or copy it again.") from error
+    return dict(metadata)
 
 
 def family_in(metadata: Mapping[str, str], name: str) -> Family | None:

@@ -24,12 +24,16 @@ def check_canvas(width: int, height: int) -> None:
             raise SaberError(f"{name} is {size}, but must be a multiple of {TOKEN}. Use {nearest}.")
 
 
+def check_length(frames: int, name: str = "length") -> None:
+    if frames < 1 or frames != whole_length(frames):
+        below = max(1, whole_length(frames))
+        raise SaberError(f"{name} is {frames}, but Wan takes 1+4n frames. Use {below} or {below + STRIDE}.")
+
+
 def latent_shape(width: int, height: int, length: int) -> LatentShape:
     """`(T, h, w)` of a video, which is refused if Wan cannot give exactly that size."""
     check_canvas(width, height)
-    if length < 1 or (length - 1) % STRIDE:
-        below = max(1, whole_length(length))
-        raise SaberError(f"length is {length}, but Wan makes 1+4n frames. Use {below} or {below + STRIDE}.")
+    check_length(length)
     if width * height * length > MAX_VIDEO_PIXELS:
         raise SaberError(
             f"{width}x{height} with {length} frames is over the limit of {MAX_VIDEO_PIXELS:,} pixels a video. "

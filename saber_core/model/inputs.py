@@ -5,12 +5,15 @@
 | 0-15     | z_t          | z_ref            |
 | 16-19    | zeros        | the mask         |
 | 20-35    | z_zero       | z_ref            |
+
+A start frame is a video frame that is given: its mask is 1, and its latent stands in for z_zero.
 """
 
 from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
+from einops import reduce
 from torch import Tensor
 
 from .family import Family
@@ -41,9 +44,14 @@ def reference_frames(z_ref: Tensor, cells: Tensor) -> Tensor:
     return torch.cat([z_ref, mask, z_ref], dim=1)
 
 
-def video_channels(z_zero: Tensor) -> Tensor:
-    """`[B, 16, T, h, w]` to the `[B, 20, T, h, w]` channels that stand beside the noisy video."""
-    return F.pad(z_zero, (0, 0, 0, 0, 0, 0, MASK_CHANNELS, 0))
+def video_channels(z_zero: Tensor, z_start: Tensor | None = None) -> Tensor:
+    """The `[1, 20, T, h, w]` channels beside the noisy video, from `[1, 16, T, h, w]` and `[1, 16, S, h, w]`."""
+    channels = F.pad(z_zero, (0, 0, 0, 0, 0, 0, MASK_CHANNELS, 0))
+    if z_start is not None:
+        given = z_start.shape[2]
+        channels[:, :MASK_CHANNELS, :given] = 1
+        channels[:, MASK_CHANNELS:, :given] = z_start
+    return channels
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,5 +89,5 @@ def needs_grey_video(family: Family) -> bool:
 
 
 def _any_in_squares(mask: Tensor, side: int) -> Tensor:
-    rows = mask.unflatten(-2, (-1, side)).amax(-2)
-    return rows.unflatten(-1, (-1, side)).amax(-1)
+    rows = reduce(mask, "k (h side) w -> k h w", "max", side=side)  # rows first, which is several times faster
+    return reduce(rows, "k h (w side) -> k h w", "max", side=side)

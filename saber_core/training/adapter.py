@@ -9,11 +9,10 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from ..errors import SaberError
-from ..model.checkpoint import family_in, read_metadata
+from ..model.checkpoint import EMBEDDING, family_in, read_metadata
 from .network import SaberNetwork
 
 TARGETS = r".*\.blocks\.\d+\.((self|cross)_attn\.[qkvo]|ffn\.[02])"
-EMBEDDING = "diffusion_model.patch_embedding"
 PEFT_TO_HOST = {".lora_A.default.weight": ".lora_down.weight", ".lora_B.default.weight": ".lora_up.weight"}
 
 

@@ -44,6 +44,8 @@ class Batch(NamedTuple):
     times: Tensor
     """`[B]`"""
     noise_seeds: list[int]
+    given: list[int]
+    """How many of each video's first latent frames are start frames."""
 
     def to(self, device: torch.device) -> "Batch":
         return Batch._make(item.to(device, non_blocking=True) if isinstance(item, Tensor) else item for item in self)
@@ -70,6 +72,7 @@ def collate(samples: Sequence[Sample], shape: LatentShape, attention_mask: bool)
         real=real,
         times=torch.tensor([sample.time for sample in samples]),
         noise_seeds=[sample.noise_seed for sample in samples],
+        given=[sample.given for sample in samples],
     )
 
 

@@ -1,7 +1,5 @@
 """Latents, frames and text embeddings on disk. A file's name is the hash of all that its content depends on."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +12,7 @@ from safetensors import safe_open
 from torch import Tensor
 
 from ..errors import SaberError
-from ..files import atomic, content_hash
+from ..files import atomic, content_hash, digest
 from ..model.checkpoint import write_tensors
 from ..model.geometry import LatentShape, video_size
 from .config import TrainConfig
@@ -26,7 +24,7 @@ JPEG = (cv2.IMWRITE_JPEG_QUALITY, 97, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWR
 
 
 def key(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps([FORMAT, *parts]).encode()).hexdigest()[:32]
+    return digest([FORMAT, *parts])
 
 
 class Cache:

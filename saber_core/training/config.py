@@ -1,25 +1,16 @@
-"""Every training setting, in one dataclass. A TOML file or flags set it; flags win."""
+"""Every training setting, in one dataclass."""
 
-import argparse
-import difflib
 import math
-import tomllib
-from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
-from pathlib import Path
 from typing import Any
 
 from numpy.random import Generator
 
 from ..errors import SaberError
-from ..files import read_text
 from ..model.family import MAX_REFERENCES
-from ..model.geometry import latent_shape
-from ..tables import resolve_path
+from ..model.geometry import check_canvas, check_length
 from .augment import Masking
 from .masks import SHAPES
-
-DEMO = "demo"
 
 
 def setting(default: Any, help: str, **rules: Any) -> Any:
@@ -29,10 +20,10 @@ def setting(default: Any, help: str, **rules: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:
-    base: str = setting("", "Wan 2.1 T2V, Phantom or a full Saber checkpoint, or demo", path=True)
+    base: str = setting("", "Wan 2.1 T2V, Phantom or a full Saber checkpoint", path=True)
     adapter: str = setting("", "an earlier Saber adapter for that base, to start from", path=True)
-    vae: str = setting("", "the Wan 2.1 VAE file, or demo", path=True)
-    text_encoder: str = setting("", "the umT5 file, or demo", path=True)
+    vae: str = setting("", "the Wan 2.1 VAE file", path=True)
+    text_encoder: str = setting("", "the umT5 file", path=True)
     data: str = setting("", "a folder of videos with .txt captions, or a CSV or JSON Lines index", path=True)
     out: str = setting("", "the run's folder", path=True, free=True)
     cache: str = setting("", "where latents and embeddings are kept; OUT/cache if empty", path=True, free=True)
@@ -52,6 +43,7 @@ class TrainConfig:
     attention_mask: bool = setting(True, "drop reference tokens outside the mask")
     drop_caption: float = setting(0.1, "share of samples without their caption", least=0, most=0.5)
     drop_references: float = setting(0.1, "share of samples without references", least=0, most=0.5)
+    start_frames: float = setting(0.0, "share of samples whose first frames are given", least=0, most=1)
     shift: float = setting(5.0, "moves the noise levels trained on towards pure noise", least=0.1)
 
     method: str = setting("lora", "train an adapter, or every weight", choices=("lora", "full"))
@@ -68,6 +60,7 @@ class TrainConfig:
     seed: int = setting(0, "decides order, masks, noise and LoRA's start", least=0, most=2**63 - 1)
 
     precision: str = setting("auto", "auto is bf16 on a GPU and fp32 on a CPU", choices=("auto", "bf16", "fp32"))
+    allow_cpu: bool = setting(False, "train a full-size model even though torch sees no GPU", free=True)
     gradient_checkpointing: bool = setting(True, "recompute each block in backward, to save memory", free=True)
     compile: bool = setting(False, "run the blocks through torch.compile", free=True)
     sharding: str = setting("ddp", "how several processes share the model", choices=("ddp", "fsdp"), free=True)
@@ -81,9 +74,8 @@ class TrainConfig:
     def __post_init__(self) -> None:
         for item in fields(self):
             _check(item, getattr(self, item.name))
-        latent_shape(self.width, self.height, 1)
-        if self.frames % 4 != 1:
-            raise SaberError(f"frames is {self.frames}, but must be 1+4n, such as 33 or 81.")
+        check_canvas(self.width, self.height)
+        check_length(self.frames, "frames")
         if self.min_references > self.max_references:
             raise SaberError(f"min_references is above max_references ({self.max_references}). Lower it.")
         if self.optimizer == "muon" and self.sharding == "fsdp":
@@ -93,63 +85,16 @@ class TrainConfig:
         """For the references of one sample."""
         return Masking(self.shapes, self.area_ratio or None, rng.random() < self.augment)
 
-    def require(self, *names: str) -> None:
-        for name in names:
-            value = getattr(self, name)
-            if not value:
-                raise SaberError(f"{name} is not set. Give {flag(name)}: {_FIELDS[name].metadata['help']}.")
-            if name != "out" and value != DEMO and not Path(value).exists():
-                raise SaberError(f"{name}: {value} does not exist. Check the path.")
-
     def recipe(self) -> dict[str, Any]:
         """The settings that decide the weights, as JSON values. Paths stay out: they are private, and may move."""
         chosen = [item.name for item in fields(self) if not {"path", "free"} & item.metadata.keys()]
-        values = {name: getattr(self, name) for name in chosen + ["steps"] * bool(self.decay_steps)}
+        if self.decay_steps:
+            chosen.append("steps")
+        values = {name: getattr(self, name) for name in chosen}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
 
-_FIELDS = {item.name: item for item in fields(TrainConfig)}
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", type=Path, metavar="TOML", help="a file of the settings below; see recipes/")
-    for name, item in _FIELDS.items():
-        default = item.default
-        options: dict[str, Any] = {"type": type(default), "choices": item.metadata.get("choices")}
-        if isinstance(default, bool):
-            options = {"action": argparse.BooleanOptionalAction}
-        elif isinstance(default, tuple):
-            options |= {"type": str, "nargs": "+"}
-        shown = "" if default == "" or isinstance(default, tuple) else f" (default: {default})"
-        parser.add_argument(flag(name), default=argparse.SUPPRESS, help=item.metadata["help"] + shown, **options)
-
-
-def given_settings(args: argparse.Namespace) -> dict[str, Any]:
-    """What the user set, by file and by flag."""
-    given = read_toml(args.config) if args.config else {}
-    given |= {name: value for name, value in vars(args).items() if name in _FIELDS}
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    """Paths in the file are relative to it."""
-    try:
-        table: Mapping[str, Any] = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise SaberError(f"{path} is not valid TOML: {error}. Write Windows paths in single quotes.") from error
-    settings = {}
-    for key, value in table.items():
-        name = key.replace("-", "_")
-        if name not in _FIELDS:
-            hint = "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(name, _FIELDS, n=1))
-            raise SaberError(f"{path}: there is no setting named {key}.{hint}")
-        is_path = _FIELDS[name].metadata.get("path") and isinstance(value, str) and value not in ("", DEMO)
-        settings[name] = str(resolve_path(path, value)) if is_path else value
-    return settings
+FIELDS = {item.name: item for item in fields(TrainConfig)}
 
 
 def _check(item: Field[Any], value: Any) -> None:

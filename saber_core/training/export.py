@@ -32,7 +32,7 @@ class Exporter:
         config = self.config
         weights = {name: value for name, value in trained.items() if isinstance(value, Tensor)}
         training = {**config.recipe(), "steps": step, "base": Path(config.base).name}
-        metadata = describe(training, config.attention_mask)
+        metadata = describe(training, config.attention_mask, config.start_frames > 0)
         if config.method == "lora":
             tensors = adapter.to_file(weights, self.base_embedding)
         else:
@@ -40,5 +40,6 @@ class Exporter:
             metadata |= self.base_metadata
         dtype = DTYPES[config.save_precision]
         tensors = {name: (t.to(dtype) if t.is_floating_point() else t).contiguous() for name, t in tensors.items()}
-        for name in [RESULT, *[f"saber-{step:06d}.safetensors"] * config.snapshots]:
-            write_tensors(Path(config.out) / name, tensors, metadata)
+        write_tensors(Path(config.out) / RESULT, tensors, metadata)
+        if config.snapshots:
+            write_tensors(Path(config.out) / f"saber-{step:06d}.safetensors", tensors, metadata)

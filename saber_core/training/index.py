@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import SaberError
-from ..files import read_text
+from ..files import one_line, read_text
 from ..tables import Columns, Row, read_rows
 
 VIDEO_NAME = re.compile(r".*\.(mp4|m4v|mov|mkv|webm|avi|mpe?g|m2?ts|ts|wmv|flv|ogv|3gp|mxf|gif)", re.I | re.S)
@@ -78,7 +78,7 @@ def _from_file(name: str, video: Path, text: Path | None) -> Entry | Problem:
 
 
 def _entry(name: str, video: Path, caption: str) -> Entry | Problem:
-    caption = " ".join(unicodedata.normalize("NFC", caption).split())
+    caption = one_line(caption)
     if not caption:
         return Problem(name, "its caption is empty. Describe the clip.")
     if not video.is_file():

@@ -8,13 +8,15 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 from accelerate import Accelerator
+from einops import rearrange, reduce
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from ..errors import SaberError
+from ..host.euler import integrate
 from ..host.latents import decode_video
-from ..host.videos import integrate, write_video
+from ..host.video_writer import write_video
 from ..model.family import GREY
 from .augment import greyed
 from .batches import HELD_OUT, Batches
@@ -111,6 +113,6 @@ def check_finite(number: float, step: int) -> None:
 def _grid(pictures: Tensor) -> Tensor:
     """`[K, H, W, 3]` to one `[H, W, 3]` picture of them all."""
     side = math.ceil(math.sqrt(len(pictures)))
-    cells = F.pad(pictures, (0, 0, 0, 0, 0, 0, 0, side * side - len(pictures)), value=GREY).unflatten(0, (side, side))
-    whole = cells.permute(4, 0, 2, 1, 3).flatten(3).flatten(1, 2)
-    return F.avg_pool2d(whole, side).permute(1, 2, 0)
+    cells = F.pad(pictures, (0, 0, 0, 0, 0, 0, 0, side * side - len(pictures)), value=GREY)
+    whole = rearrange(cells, "(rows columns) h w c -> (rows h) (columns w) c", rows=side)
+    return reduce(whole, "(h y) (w x) c -> h w c", "mean", y=side, x=side)

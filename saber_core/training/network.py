@@ -11,7 +11,6 @@ from torch.utils.checkpoint import checkpoint
 
 from ..model.family import SABER
 from ..model.geometry import token_count
-from ..model.inputs import video_channels
 from ..model.packing import with_packing
 
 TIMESTEPS = 1000
@@ -37,14 +36,17 @@ class SaberNetwork(nn.Module):
         z_t: Tensor,
         times: Tensor,
         text: Tensor,
-        z_zero: Tensor,
+        beside: Tensor,
         frames: Tensor,
         tokens: Tensor,
         real: Tensor | None = None,
     ) -> Tensor:
-        """The velocity of `[B, 16, T, h, w]` latents, given `[B, 36, K, h, w]` frames and their `[B, N]` tokens."""
+        """The velocity of `[B, 16, T, h, w]` latents.
+
+        `beside` holds their 20 further channels, and `tokens` `[B, N]` the places kept of `frames` `[B, 36, K, h, w]`.
+        """
         dit = self.diffusion_model
-        x = torch.cat([z_t, video_channels(z_zero).expand(len(z_t), -1, -1, -1, -1)], dim=1)
+        x = torch.cat([z_t, beside], dim=1)
         video_tokens = token_count(x.shape[2:])
         options = with_packing({}, len(dit.blocks), video_tokens, tokens)
         if real is not None:

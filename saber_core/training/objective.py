@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..host.encoders import keep_loaded
 from ..host.latents import encode_still_batch, grey_video
 from ..model.geometry import LATENT_CHANNELS, LatentShape
-from ..model.inputs import reference_frames
+from ..model.inputs import reference_frames, video_channels
 from .augment import greyed
 from .batches import Batch
 from .samples import Clips
@@ -20,7 +20,7 @@ class Condition(NamedTuple):
     """`SaberNetwork`'s arguments after the latent and its time."""
 
     text: Tensor
-    z_zero: Tensor
+    beside: Tensor
     frames: Tensor
     tokens: Tensor
     real: Tensor | None
@@ -65,7 +65,9 @@ class Objective:
         for sample, seed in zip(noise, batch.noise_seeds, strict=True):
             sample.normal_(generator=generator.manual_seed(seed))
         z_zero = self.z_zero((z_0.shape[2], height, width))
-        return z_0, noise, Condition(batch.text.float(), z_zero, frames, batch.tokens, batch.real)
+        starts = [clip[None, :, :given] for clip, given in zip(z_0, batch.given, strict=True)]
+        beside = torch.cat([video_channels(z_zero, start) for start in starts])
+        return z_0, noise, Condition(batch.text.float(), beside, frames, batch.tokens, batch.real)
 
     def _z_zero(self, shape: LatentShape) -> Tensor:
         return grey_video(self.vae, shape).to(self.device)

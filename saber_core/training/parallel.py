@@ -1,5 +1,6 @@
 """Put the network on its device or devices."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -10,8 +11,12 @@ from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FSDPModule, fully_shard
 
+from ..devices import device_name
+from ..errors import SaberError
 from .network import SaberNetwork
 
+FULL_SIZE = 500_000_000
+"""Parameters. Wan's smallest model has 1.3B."""
 PATIENCE = timedelta(hours=12)
 """One process may still be caching clips long after the others have finished."""
 
@@ -19,11 +24,23 @@ PATIENCE = timedelta(hours=12)
 def start_processes() -> Accelerator:
     """Call before importing the host, which settles on a device as it is imported."""
     # Autocast is applied by the objective, so that it is the same with and without sharding.
-    return Accelerator(
+    accelerator = Accelerator(
         cpu=not torch.accelerator.is_available(),
         mixed_precision="no",
         kwargs_handlers=[InitProcessGroupKwargs(timeout=PATIENCE)],
     )
+    accelerator.print(f"Training on {device_name(accelerator.device)}, in {accelerator.num_processes} process(es).")
+    return accelerator
+
+
+def check_device(dit: nn.Module, device: torch.device, allow_cpu: bool) -> None:
+    size = sum(parameter.numel() for parameter in dit.parameters())
+    if device.type == "cpu" and size > FULL_SIZE and not allow_cpu:
+        raise SaberError(
+            f"torch {torch.__version__} in {sys.executable} sees no GPU, and a model of {size / 1e9:.1f}B parameters "
+            "would train for months on a CPU. Run this with the Python of a ComfyUI that uses your GPU, or install a "
+            "GPU build of torch from pytorch.org. To train on the CPU all the same, add --allow-cpu."
+        )
 
 
 def distribute(network: SaberNetwork, accelerator: Accelerator, sharded: bool, bf16: bool) -> nn.Module:

@@ -1,6 +1,6 @@
 """Fill the cache from a user's videos and captions, and list what cannot be used."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from ..errors import SaberError
-from ..host.encoders import text_encoder
+from ..host.encoders import encoding_text
 from ..host.latents import encode_video
 from .batches import one_thread
 from .cache import Cache, CachedClips, decode_clip, write_clip, write_text
@@ -24,7 +24,7 @@ def prepare_clips(
     config: TrainConfig,
     cache: Cache,
     vae: Any,
-    encoder: Path,
+    load_text_encoder: Callable[[], Any],
     hashes: Mapping[str, str],
     dit: Any,
     accelerator: Accelerator,
@@ -48,7 +48,7 @@ def prepare_clips(
     failures: dict[Path, str] = {}
     new_texts = [(caption, file) for caption, file in mine(texts.items()) if not file.exists()]
     if new_texts and clips:
-        failures |= _encode_texts(bar(new_texts, "encoding captions"), encoder)
+        failures |= _encode_texts(bar(new_texts, "encoding captions"), load_text_encoder)
     sources = {file: entry.video for entry, file in clips.items()}
     new_clips = [(video, file) for file, video in mine(sources.items()) if not file.exists()]
     failures |= _encode_clips(new_clips, config, vae, bar)
@@ -63,7 +63,7 @@ def prepare_clips(
     report(problems, len(pairs), config.data, accelerator.print)
     prepared = CachedClips(pairs, texts[""], dit.text_len)
     if prepared.empty_text.shape[1] != dit.text_dim:
-        raise SaberError("text_encoder does not belong to base. Use umT5 for Wan and Phantom, and demo for the demo.")
+        raise SaberError("text_encoder does not belong to base. Give the one that base was trained with.")
     return prepared
 
 
@@ -74,9 +74,9 @@ def _clip_file(cache: Cache, entry: Entry, config: TrainConfig, vae_hash: str) -
         return f"it cannot be read ({error})."
 
 
-def _encode_texts(captions: Iterable[tuple[str, Path]], encoder: Path) -> dict[Path, str]:
+def _encode_texts(captions: Iterable[tuple[str, Path]], load_text_encoder: Callable[[], Any]) -> dict[Path, str]:
     failures = {}
-    with text_encoder(encoder) as encode:
+    with encoding_text(load_text_encoder) as encode:
         for caption, file in captions:
             try:
                 embedding = encode(caption)

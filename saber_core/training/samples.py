@@ -23,10 +23,14 @@ class Clip:
     length: int
     frame: Callable[[int], np.ndarray]
     """`[H, W, 3]` uint8"""
+    cutouts: Tensor | None = None
+    """`[K, H, W, 4]` uint8 references, from a source that knows its subjects' outlines. Footage has none."""
+    mid_action: bool = False
+    """Whether it begins where only start frames can say, so that it always gets them."""
 
 
 class Clips(Protocol):
-    """Video-text pairs, and nothing else: training never sees a subject's true mask."""
+    """Video-text pairs."""
 
     shapes: list[LatentShape]
     empty_text: Tensor
@@ -48,6 +52,8 @@ class Sample:
     """`[K, H, W, 4]` uint8, where K may be 0"""
     time: float
     noise_seed: int
+    given: int
+    """Its start frames, counted in latent frames."""
 
 
 def draw_sample(clips: Clips, config: TrainConfig, index: int, rng: Generator, may_drop: bool = True) -> Sample:
@@ -56,10 +62,19 @@ def draw_sample(clips: Clips, config: TrainConfig, index: int, rng: Generator, m
     luck = rng.random() if may_drop else 1.0
     start = config.drop_caption - min(config.drop_caption, config.drop_references) / 2
     text = clips.empty_text if luck < config.drop_caption else clip.text
-    references = _draw_references(rng, clip, config)
+    references = _draw_references(rng, clip, config) if clip.cutouts is None else clip.cutouts
     if start <= luck < start + config.drop_references:
         references = references[:0]
-    return Sample(clip.video, text, references, shifted(rng.random(), config.shift), int(rng.integers(2**63)))
+    time, noise_seed = shifted(rng.random(), config.shift), int(rng.integers(2**63))
+    has_start = clip.mid_action or rng.random() < config.start_frames
+    given = _draw_given(rng, clips.shapes[index][0]) if has_start else 0
+    return Sample(clip.video, text, references, time, noise_seed, given)
+
+
+def _draw_given(rng: Generator, latent_frames: int) -> int:
+    """Mostly one frame, which starts a shot, or five, which continue one. Some frame is always left to make."""
+    given = rng.integers(1, 3) if rng.random() < 0.9 else rng.integers(1, latent_frames + 1)
+    return min(int(given), latent_frames - 1)
 
 
 def _draw_references(rng: Generator, clip: Clip, config: TrainConfig) -> Tensor:

@@ -31,7 +31,7 @@ def read_clip(path: Path, config: TrainConfig) -> np.ndarray:
     """`[1+4n, H, W, 3]` uint8, upright. Decoding stops after `config.frames` frames, however long the video is."""
     try:
         # A file object, so that FFmpeg never reads a name as a URL or a pattern.
-        with path.open("rb") as file, av.open(file, "r", metadata_errors="ignore") as container:
+        with path.open("rb") as file, av.open(file, "r") as container:
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream):
                 raise SaberError("it has no video stream.")

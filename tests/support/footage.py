@@ -6,9 +6,9 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from saber_r2v.saber_core.demo.clips import UNSEEN, draw_shot
-from saber_r2v.saber_core.training import train_command
-from saber_r2v.saber_core.training.settings import config_from
+from saber_r2v.saber_core.commands import train as train_command
+from saber_r2v.saber_core.commands.training_flags import config_from
+from saber_r2v.saber_core.demo.build.clips import UNSEEN, draw_shot
 
 
 def write_video(path, frames, fps=16, codec="libx264", rotation=0, times=None):

@@ -7,7 +7,7 @@ import torch
 
 from saber_r2v.nodes.loaders import SaberLoadModel
 from saber_r2v.nodes.sampling import SaberEncodeReferences, SaberSampler
-from saber_r2v.saber_core.host.demo import load_text_encoder
+from saber_r2v.saber_core.demo.loader import load_text_encoder
 
 WIDTH, HEIGHT, LENGTH = 64, 48, 9
 SETTINGS = {"seed": 7, "steps": 3, "cfg": 2.0, "sampler_name": "euler", "scheduler": "simple", "denoise": 1.0}

@@ -4,7 +4,7 @@ import av
 import numpy as np
 import pytest
 
-from saber_r2v.saber_core.evaluation.graphs import video_entry
+from saber_r2v.saber_core.batch.graphs import video_entry
 from saber_r2v.saber_core.launch import comfyui
 from saber_r2v.saber_core.launch import server as launch
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...saber_core.launch import demo_settings, sam
+from ...saber_core.demo import settings as demo_settings
+from ...saber_core.launch import sam
 from .graph import Download, Node, Template
 from .parts import Models, Picture, Prompt, assemble, conditioned, reference_rows, saber_sampling, sockets
 

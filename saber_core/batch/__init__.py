@@ -1,0 +1,1 @@
+"""Job files, API graphs and the HTTP client that runs them on ComfyUI servers."""

@@ -1,0 +1,219 @@
+"""ComfyUI's HTTP API: upload a picture, run a graph with progress, download a result."""
+
+import asyncio
+import json
+import uuid
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from ..errors import SaberError
+from ..files import atomic, content_hash
+from ..graph import Graph, title
+from .graphs import Outputs
+
+UPLOAD_FOLDER = "saber"
+# Long, because a server that is loading a large model can be slow to answer. A closed socket is noticed at once.
+SILENCE_SECONDS = 120
+
+
+class ServerLostError(SaberError):
+    """The server is unreachable, so the job itself may be sound and can run elsewhere."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The running node's title and, if it counts steps, how far it is."""
+
+    node: str
+    step: int = 0
+    steps: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.node} {self.step}/{self.steps}" if self.steps else self.node
+
+
+OnProgress = Callable[[Progress], object]
+
+
+def upload_name(path: Path) -> str:
+    """The picture's name on any server. It comes from the content, so that same-named photos never collide."""
+    suffix = path.suffix.lower()
+    return f"{UPLOAD_FOLDER}/{content_hash(path)}{suffix if suffix[1:].isalnum() and suffix.isascii() else ''}"
+
+
+class AsyncClient:
+    """One server. Calls may overlap, which is how a batch keeps its queue filled."""
+
+    def __init__(self, url: str) -> None:
+        self.url = _base_url(url)
+        self._uploading = asyncio.Lock()
+
+    def __str__(self) -> str:
+        """The address without any password in it."""
+        parts = urlsplit(self.url)
+        return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+    async def upload(self, path: Path) -> str:
+        """Send the picture unless the server has it, and return its name for Load Image."""
+        name = await asyncio.to_thread(upload_name, path)
+        place = {"subfolder": UPLOAD_FOLDER, "type": "input"}
+        filename = name.rpartition("/")[2]
+        async with self._uploading, self._session() as http:
+            async with http.head(f"{self.url}/view", params={"filename": filename, **place}) as reply:
+                if reply.ok and reply.content_length == path.stat().st_size:
+                    return name
+            with path.open("rb") as file:
+                form = aiohttp.FormData({**place, "overwrite": "true"})
+                form.add_field("image", file, filename=filename)
+                async with http.post(f"{self.url}/upload/image", data=form) as reply:
+                    if reply.status == 413:
+                        raise SaberError(f"{path} is too large for {self}. Shrink it or raise --max-upload-size there.")
+                    reply.raise_for_status()
+        return name
+
+    async def run(self, graph: Graph, on_progress: OnProgress | None = None) -> Outputs:
+        """Queue the graph, wait for it, and return its outputs by node id."""
+        run_id = str(uuid.uuid4())
+        async with self._session() as http:
+            try:
+                # Listening starts first, or a quick run's messages would be missed.
+                async with self._listen(http, run_id) as socket:
+                    await self._queue(http, graph, run_id)
+                    finished = await self._follow(http, socket, graph, run_id, on_progress)
+                # A proxy may drop the socket of a healthy server; a dead one refuses the next.
+                while not finished:
+                    await asyncio.sleep(1)
+                    async with self._listen(http, run_id) as socket:
+                        finished = await self._follow(http, socket, graph, run_id, on_progress)
+            except (asyncio.CancelledError, SaberError):
+                await self._withdraw(http, run_id)
+                raise
+            history = await self._get(http, f"history/{run_id}")
+        return _outputs(graph, history.get(run_id))
+
+    async def download(self, file_entry: Mapping[str, str], destination: Path) -> None:
+        """Fetch one file of a run's outputs. The destination is written whole or not at all."""
+        query = {key: file_entry[key] for key in ("filename", "subfolder", "type")}
+        async with self._session() as http, http.get(f"{self.url}/view", params=query) as reply:
+            if reply.status == 404:
+                raise SaberError(f"{self} no longer has {query['filename']}. Run the job again.")
+            reply.raise_for_status()
+            with atomic(destination) as draft, draft.open("wb") as file:
+                async for chunk in reply.content.iter_any():
+                    file.write(chunk)
+
+    @asynccontextmanager
+    async def _session(self) -> AsyncIterator[aiohttp.ClientSession]:
+        timeout = aiohttp.ClientTimeout(sock_connect=15, sock_read=SILENCE_SECONDS)
+        try:
+            async with aiohttp.ClientSession(timeout=timeout) as http:
+                yield http
+        except aiohttp.ClientResponseError as error:
+            raise ServerLostError(f"{self} answered {error.status} {error.message}. Is it ComfyUI's address?") from None
+        except (aiohttp.ClientError, ConnectionError, TimeoutError) as error:
+            cause = str(error) or "no answer"
+            raise ServerLostError(f"Cannot reach ComfyUI at {self} ({cause}). Is it running?") from None
+
+    def _listen(self, http: aiohttp.ClientSession, run_id: str) -> Any:
+        return http.ws_connect(f"{self.url}/ws", params={"clientId": run_id}, heartbeat=SILENCE_SECONDS, max_msg_size=0)
+
+    async def _get(self, http: aiohttp.ClientSession, route: str) -> Any:
+        async with http.get(f"{self.url}/{route}", raise_for_status=True) as reply:
+            return await reply.json()
+
+    async def _queue(self, http: aiohttp.ClientSession, graph: Graph, run_id: str) -> None:
+        request = {"prompt": graph, "client_id": run_id, "prompt_id": run_id}
+        async with http.post(f"{self.url}/prompt", json=request) as reply:
+            if reply.status != 400:
+                reply.raise_for_status()
+            answer = await reply.json()
+        # The server accepts a graph if any output node is sound, and a preview is one: a 200 can hold errors too.
+        problems = [
+            f"{title(graph, node_id)}: {_describe(error)}"
+            for node_id, node in answer.get("node_errors", {}).items()
+            for error in node["errors"]
+        ]
+        if problems or "error" in answer:
+            raise SaberError("; ".join(problems) or _describe(answer["error"]))
+
+    async def _follow(
+        self, http: aiohttp.ClientSession, socket: Any, graph: Graph, run_id: str, on_progress: OnProgress | None
+    ) -> bool:
+        """Report progress until the run has left the queue (True) or the socket closes (False)."""
+        started = False
+        async for message in socket:
+            if message.type != aiohttp.WSMsgType.TEXT:
+                continue
+            event = json.loads(message.data)
+            kind, data = event["type"], event["data"]
+            # A run deleted from the queue gets no message of its own, only the status that everyone gets.
+            if kind == "status" and not started and not await self._is_queued(http, run_id):
+                return True
+            if kind in ("executing", "progress") and data.get("prompt_id") == run_id:
+                started = True
+                if data["node"] is None:
+                    return True
+                if on_progress:
+                    on_progress(Progress(title(graph, data["node"]), data.get("value", 0), data.get("max", 0)))
+        return False
+
+    async def _is_queued(self, http: aiohttp.ClientSession, run_id: str) -> bool:
+        queue = await self._get(http, "queue")
+        return any(item[1] == run_id for item in queue["queue_running"] + queue["queue_pending"])
+
+    async def _withdraw(self, http: aiohttp.ClientSession, run_id: str) -> None:
+        """Take back this run, and no one else's, so that the server does not make a video that nobody fetches."""
+        with suppress(aiohttp.ClientError, TimeoutError):
+            async with asyncio.timeout(5):
+                for route, body in (("queue", {"delete": [run_id]}), ("interrupt", {"prompt_id": run_id})):
+                    (await http.post(f"{self.url}/{route}", json=body)).release()
+
+
+class Client:
+    """`AsyncClient` for callers that do one thing at a time."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+
+    def upload(self, path: Path) -> str:
+        return asyncio.run(AsyncClient(self.url).upload(path))
+
+    def run(self, graph: Graph, on_progress: OnProgress | None = None) -> Outputs:
+        return asyncio.run(AsyncClient(self.url).run(graph, on_progress))
+
+    def download(self, file_entry: Mapping[str, str], destination: Path) -> None:
+        asyncio.run(AsyncClient(self.url).download(file_entry, destination))
+
+
+def _base_url(address: str) -> str:
+    """An address as typed, or as copied from the browser with a `#workflow` on its end."""
+    refusal = SaberError(f"{address!r} is not a server's address. Write it like http://127.0.0.1:8188.")
+    try:
+        parts = urlsplit(address if "://" in address else f"http://{address}")
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        raise refusal from None
+    if not usable:
+        raise refusal
+    return parts._replace(query="", fragment="").geturl().rstrip("/")
+
+
+def _describe(error: Mapping[str, Any]) -> str:
+    return f"{error['message']} ({error['details']})" if error.get("details") else str(error["message"])
+
+
+def _outputs(graph: Graph, record: Mapping[str, Any] | None) -> Outputs:
+    if record is None:
+        raise SaberError("The run was removed from the server's queue.")
+    for kind, data in record["status"]["messages"]:
+        if kind == "execution_error":
+            raise SaberError(f"{title(graph, data['node_id'])}: {data['exception_message'].strip()}")
+        if kind == "execution_interrupted":
+            raise SaberError("The run was cancelled on the server.")
+    return dict(record["outputs"])

@@ -1,0 +1,61 @@
+"""`saber evaluate`: score folders of videos against their job file."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from ..batch.folder import VideoFolder
+from ..batch.jobs import read_jobs
+from ..devices import best_device, device_name
+from ..errors import SaberError
+from ..evaluation.dino_metrics import DEFAULT_MODEL, Dino
+from ..evaluation.report import build_report, write_report
+from ..evaluation.scoring import Scorer
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("jobs", type=Path, help="the job file that the videos were made from")
+    parser.add_argument("runs", type=Path, nargs="+", metavar="VIDEOS", help="folders of videos, one for each run")
+    parser.add_argument("--model", default=DEFAULT_MODEL, help="DINOv2's hub name or folder (default: %(default)s)")
+    parser.add_argument("--out", type=Path, default=Path("scores"), help="the report's folder (default: %(default)s)")
+
+
+def run(args: argparse.Namespace) -> int:
+    file = read_jobs(args.jobs)
+    for problem in file.problems:
+        print(problem, file=sys.stderr)
+    folders = [VideoFolder(path) for path in args.runs]
+    for folder in folders:
+        if not any(folder.video(job.id) for job in file.jobs):
+            raise SaberError(
+                f"{folder.path} has no video of any job in {args.jobs}. Give saber generate's --out folder."
+            )
+    args.out.mkdir(parents=True, exist_ok=True)
+
+    print(f"Scoring on {device_name(best_device())}.", file=sys.stderr)
+    scorer = Scorer(Dino(args.model))
+    jobs = tqdm(file.jobs, unit="job", disable=None, leave=False)
+    table = [[scorer.score(job, folder) for folder in folders] for job in jobs]
+    report = build_report(file.jobs, args.runs, table, args.model, file.problems)
+    written = write_report(report, args.out)
+
+    problems = [
+        f"{job.where}, in {folder.path}: {video.problem}"
+        for job, row in zip(file.jobs, table, strict=True)
+        for folder, video in zip(folders, row, strict=True)
+        if video.problem
+    ]
+    for problem in problems:
+        print(problem, file=sys.stderr)
+    print(*map(_summary, report["runs"]), *written, sep="\n")
+    return 1 if problems or file.problems else 0
+
+
+def _summary(run: dict[str, Any]) -> str:
+    means = [
+        f"{name} {score['mean']:.3f} (n={score['jobs']})" for name, score in run["scores"].items() if score["jobs"]
+    ]
+    return f"{run['folder']}: {', '.join(means) or 'no job was scored in every run'}"

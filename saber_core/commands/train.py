@@ -1,0 +1,85 @@
+"""`saber train`"""
+
+import argparse
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from ..errors import SaberError
+from ..launch import comfyui
+from ..training.config import TrainConfig
+from .training_flags import DEMO, add_flags, config_from, file_for, require
+
+SOURCES = ("base", "adapter", "vae", "text_encoder")
+DRAFT = re.compile(r"\.saber.*\.part\.safetensors")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_flags(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    config = config_from(args)
+    require(config, "base", "data", "out", "vae", "text_encoder")
+    if config.adapter:
+        require(config, "adapter")
+    _train(config)
+    return 0
+
+
+def _train(config: TrainConfig) -> None:
+    # The order matters: each process must have its device before the host is imported.
+    from ..host.startup import start
+    from ..training.parallel import check_device, start_processes
+
+    accelerator = start_processes()
+    start(comfyui.require())
+    from ..demo import loader as demo
+    from ..host import encoders, wan
+    from ..training.batches import micro_batch_size
+    from ..training.cache import Cache
+    from ..training.loop import prepare_network, train
+    from ..training.prepare import prepare_clips
+    from ..training.state import check_resumable
+
+    out = Path(config.out)
+    micro_batch_size(config, accelerator.num_processes)
+    check_resumable(out, config.recipe())
+    dit, metadata = wan.read(file_for(config, "base"))
+    check_device(dit, accelerator.device, config.allow_cpu)
+    network, exporter = prepare_network(config, dit, metadata)
+    vae = demo.load_vae() if config.vae == DEMO else encoders.load_vae(Path(config.vae))
+    umt5 = partial(encoders.load_text_encoder, Path(config.text_encoder))
+    load_text_encoder = demo.load_text_encoder if config.text_encoder == DEMO else umt5
+
+    with _sole_run_in(out, accelerator.is_main_process):
+        cache = Cache(Path(config.cache or out / "cache"))
+        with accelerator.main_process_first():
+            hashes = {name: getattr(config, name) and cache.hash_of(file_for(config, name)) for name in SOURCES}
+        check_resumable(out, hashes)
+        clips = prepare_clips(config, cache, vae, load_text_encoder, hashes, dit, accelerator)
+        result = train(config, network, exporter, vae, clips, accelerator, hashes)
+    accelerator.print(result)
+    accelerator.end_training()
+
+
+@contextmanager
+def _sole_run_in(out: Path, is_main: bool) -> Iterator[None]:
+    """Keeps a second run out of the folder, and clears the half-written exports of a killed one."""
+    from filelock import FileLock, Timeout
+
+    out.mkdir(parents=True, exist_ok=True)
+    # A killed run's loader workers hold the lock for a few seconds more.
+    lock = FileLock(out / ".lock", timeout=10)
+    try:
+        if is_main:
+            lock.acquire()
+            for draft in filter(lambda path: DRAFT.fullmatch(path.name), out.iterdir()):
+                draft.unlink()
+        yield
+    except Timeout:
+        raise SaberError(f"out: another run is using {out}. Stop it, or choose another folder.") from None
+    finally:
+        lock.release()

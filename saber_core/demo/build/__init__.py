@@ -1,0 +1,1 @@
+"""Procedural clips, and the training that makes the demo's weights from them."""

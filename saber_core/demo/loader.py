@@ -1,0 +1,80 @@
+"""The demo's three parts, as the host's MODEL, CLIP and VAE."""
+
+from pathlib import Path
+from typing import Any
+
+import comfy.ldm.wan.vae
+import comfy.model_patcher
+import comfy.sd
+import comfy.utils
+import torch
+from torch import Tensor
+
+from ..errors import SaberError
+from ..host.latents import WAN
+from ..host.loading import patch_loaded_model
+from . import codec, text
+from .assets import CODEC, MODEL
+
+IS_DEMO = "saber_demo"
+UMT5_FEATURES = 4096
+
+
+class TextEncoder:
+    """As much of the host's CLIP as CLIP Text Encode calls."""
+
+    def tokenize(self, prompt: str, **options: Any) -> text.Prompt:
+        return text.parse(prompt)
+
+    def encode_from_tokens_scheduled(self, prompt: text.Prompt, **options: Any) -> list[list[Any]]:
+        return [[text.embed(prompt)[None], {"pooled_output": None}]]
+
+
+class WanScaledCodec(torch.nn.Module):
+    """The codec works in normalised latents. The host expects a VAE's raw ones, and normalises them itself."""
+
+    has_wan_latents = True
+
+    def __init__(self, inner: codec.Codec) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def encode(self, video: Tensor) -> Tensor:
+        return WAN.process_out(self.inner.encode_video(video).float())
+
+    def decode(self, latent: Tensor) -> Tensor:
+        return self.inner.decode_video(WAN.process_in(latent))
+
+
+def load_model(path: Path = MODEL) -> Any:
+    model = patch_loaded_model(comfy.sd.load_diffusion_model(str(path)), "auto")
+    model.set_attachments(IS_DEMO, True)
+    preview = model.model.latent_format
+    preview.latent_rgb_factors, preview.latent_rgb_factors_bias = codec.preview_factors().tolist(), None
+    preview.taesd_decoder_name = None
+    return model
+
+
+def load_text_encoder() -> TextEncoder:
+    return TextEncoder()
+
+
+def load_vae(path: Path = CODEC) -> Any:
+    """A stock VAE object set up for Wan's geometry, with the codec as its network, so tiled decoding works too."""
+    network = codec.Codec()
+    network.load_state_dict(comfy.utils.load_torch_file(str(path)))
+    with torch.device("meta"):
+        wan = comfy.ldm.wan.vae.WanVAE(dim=1, z_dim=16, temperal_downsample=[False, True, True])
+    vae = comfy.sd.VAE({key: torch.zeros(like.shape) for key, like in wan.state_dict().items()}, dtype=torch.float32)
+    vae.first_stage_model, vae.size, vae.disable_offload = WanScaledCodec(network).eval(), None, True
+    vae.patcher = comfy.model_patcher.ModelPatcher(vae.first_stage_model, vae.device, vae.patcher.offload_device)
+    return vae
+
+
+def check_pairing(model: Any, vae: Any) -> None:
+    """The codec and Wan's VAE give latents of one shape, so a mix-up would only show as a ruined video."""
+    is_codec = isinstance(vae.first_stage_model, WanScaledCodec)
+    if model.get_attachment(IS_DEMO) and not is_codec:
+        raise SaberError("vae is not the demo's own, which the demo model needs. Connect Load Saber Demo's VAE.")
+    if is_codec and model.model.diffusion_model.text_dim == UMT5_FEATURES:
+        raise SaberError("vae is the demo's codec, which fits only the demo model. Load wan_2.1_vae.safetensors.")

@@ -1,0 +1,65 @@
+"""A workflow in ComfyUI's API format, and the nodes in one that take references."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from .errors import SaberError
+from .model.family import MAX_REFERENCES
+
+Graph = dict[str, dict[str, Any]]
+
+ENCODE, SEGMENT, PAD = "SaberEncodeReferences", "SaberSegmentReference", "SaberPadReference"
+SOCKETS = {
+    ENCODE: [f"references.reference{index}" for index in range(MAX_REFERENCES)],
+    "BerniniConditioning": [f"reference_images.reference_image_{index}" for index in range(8)],
+    "WanVaceToVideo": ["reference_image"],
+}
+"""The nodes that take references, each with its sockets in order."""
+VIDEO_INPUTS = ("control_video", "source_video", "reference_video")
+"""With one of these, a stock node has work to do without any reference."""
+
+
+def title(graph: Graph, node_id: str) -> str:
+    node = graph.get(node_id, {})
+    return str(node.get("_meta", {}).get("title") or node.get("class_type", f"node {node_id}"))
+
+
+def sources(node: dict[str, Any]) -> list[str]:
+    return [value[0] for value in node["inputs"].values() if is_link(value)]
+
+
+def is_link(value: Any) -> bool:
+    return isinstance(value, list) and len(value) == 2 and isinstance(value[0], str)
+
+
+def upstream(graph: Graph, ids: Iterable[str]) -> list[str]:
+    """The nodes and all that feed them."""
+    found = list(dict.fromkeys(ids))
+    for node_id in found:
+        if node_id not in graph:
+            raise SaberError(f"The workflow links to node {node_id}, which it lacks. Export it again.")
+        found += [source for source in dict.fromkeys(sources(graph[node_id])) if source not in found]
+    return found
+
+
+def downstream(graph: Graph, ids: Iterable[str], stop: Collection[str] = ()) -> list[str]:
+    """The nodes and all that they feed, short of those in `stop`."""
+    found = list(ids)
+    for node_id in found:
+        found += [
+            key for key, node in graph.items() if key not in found and key not in stop and node_id in sources(node)
+        ]
+    return found
+
+
+def starved(graph: Graph) -> list[str]:
+    """The nodes all of whose references are switched off."""
+    off = [key for key, node in graph.items() if node["class_type"] in (SEGMENT, PAD) and "image" not in node["inputs"]]
+    fed_nothing = downstream(graph, off)
+    found = []
+    for key in fed_nothing:
+        inputs = graph[key]["inputs"]
+        links = [inputs[socket] for socket in SOCKETS.get(graph[key]["class_type"], ()) if is_link(inputs.get(socket))]
+        if links and all(link[0] in fed_nothing for link in links) and inputs.keys().isdisjoint(VIDEO_INPUTS):
+            found.append(key)
+    return found

@@ -1,0 +1,1 @@
+"""Find a subject with Segment Anything."""

@@ -1,0 +1,73 @@
+"""Measure and tidy SAM's low-resolution masks. A mask is held as logits, positive inside."""
+
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+SURE = 1.0  # a logit this far from zero is a decision; SAM's own stability score uses the same margin
+CENTRE_SPREAD = 0.35  # of the way from the centre to the edge
+EDGE_INSET = 2  # logits; the outermost ones are unreliable
+LEAST_EDGE = 0.25  # a mask with less of the edges is a thing that touches them
+TIE = 0.02  # so that a subject which fills the frame does not count as surrounding it
+BLANK = 1 / 255  # change in brightness from one logit's pixels to the next
+SPECK = 0.02  # a piece below this share of the largest is noise
+PINHOLE = 0.005  # and so is a hole below this share of the mask
+
+
+def stability(logits: Tensor) -> Tensor:
+    """`[..., h, w]` to `[...]` in 0..1: how little each mask changes when its threshold moves."""
+    return (logits > SURE).sum((-2, -1)) / (logits > -SURE).sum((-2, -1)).clamp(min=1)
+
+
+def surrounds(logits: Tensor) -> Tensor:
+    """`[..., h, w]` to bool `[...]`: whether each mask holds more of the edges than of the centre, as backdrops do."""
+    return _edge_share(logits) > (_centre_share(logits) + TIE).clamp(min=LEAST_EDGE)
+
+
+def centrality(logits: Tensor) -> Tensor:
+    """`[..., h, w]` to `[...]`: 1 for a mask with its share of the centre, falling to 0 for one in the margins."""
+    return (_centre_share(logits) / (logits > 0).float().mean((-2, -1))).nan_to_num().clamp(max=1).sqrt()
+
+
+def is_blank(logits: Tensor, detail: Tensor) -> Tensor:
+    """Whether a mask `[h, w]` holds most of the edges and shows next to no `detail` `[h, w]`, as a sky does."""
+    return (_edge_share(logits) > 0.5) & (detail[logits > 0].median() < BLANK)
+
+
+def _edge_share(logits: Tensor) -> Tensor:
+    """How much of the top, left and right edges each mask holds. Most portraits run off the bottom one."""
+    inset = min(EDGE_INSET, (min(logits.shape[-2:]) - 1) // 4)
+    masks = (logits > 0).float()
+    return (masks[..., inset, :].mean(-1) + masks[..., inset].mean(-1) + masks[..., -1 - inset].mean(-1)) / 3
+
+
+def _centre_share(logits: Tensor) -> Tensor:
+    return _bell(logits.shape[-2]) @ (logits > 0).float() @ _bell(logits.shape[-1])
+
+
+def _bell(length: int) -> Tensor:
+    return (-0.5 * (torch.linspace(-1, 1, length) / CENTRE_SPREAD) ** 2).softmax(0)
+
+
+def pieces(mask: Tensor) -> tuple[Tensor, Tensor]:
+    """Label the connected pieces of a bool `[h, w]`, from 1. Returns the labels and their areas, with 0 for label 0."""
+    labels = torch.from_numpy(ndimage.label(mask.numpy())[0]).long()
+    areas = labels.flatten().bincount()
+    areas[0] = 0
+    return labels, areas
+
+
+def tidy(logits: Tensor, keep: tuple[Tensor, Tensor]) -> Tensor:
+    """Drop the specks and fill the pinholes of logits `[h, w]`, but for those at the rows and columns `keep`."""
+    labels, areas = pieces(logits > 0)
+    specks = (areas < SPECK * areas.max()).index_fill(0, labels[keep], False)
+    logits = logits.masked_fill((logits > 0) & specks[labels], -SURE)
+    labels, areas = pieces(logits <= 0)
+    pinholes = (areas < PINHOLE * (logits > 0).sum()).index_fill(0, labels[keep], False)
+    return logits.masked_fill((logits <= 0) & pinholes[labels], SURE)
+
+
+def bounds(mask: Tensor) -> Tensor:
+    """The box `[1, 4]` round a bool `[h, w]`, as x0, y0, x1, y1."""
+    rows, columns = next(iter(ndimage.find_objects(mask.byte().numpy())), (slice(0, 0), slice(0, 0)))
+    return torch.tensor([[columns.start, rows.start, columns.stop, rows.stop]], dtype=torch.float)

@@ -1,0 +1,212 @@
+"""The client and `saber generate`, against a real ComfyUI."""
+
+import asyncio
+import json
+import shutil
+import socket
+from contextlib import asynccontextmanager, suppress
+from urllib.parse import urlsplit
+from urllib.request import Request, urlopen
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from saber_r2v.saber_core.batch import graphs
+from saber_r2v.saber_core.batch.client import AsyncClient, Client, ServerLostError
+from saber_r2v.saber_core.batch.folder import VideoFolder
+from saber_r2v.saber_core.commands.cli import main
+from saber_r2v.saber_core.errors import SaberError
+from support.server import frames_of
+
+HEADER = "id,prompt,references,scenes,seed,size,length\n"
+
+
+def small(name="demo", steps=2, **values):
+    graph = graphs.fill(graphs.load_graph(name), width=32, height=32, length=1, **values)
+    for node in graph.values():
+        if "steps" in node["inputs"]:
+            node["inputs"]["steps"] = steps
+    return graph
+
+
+def robot(steps, seed=0):
+    return small(steps=steps, references=[graphs.Reference("saber_robot_front.png")], seed=seed)
+
+
+def lengthy():
+    """A run that takes minutes unless it is stopped."""
+    return graphs.fill(robot(steps=1000), width=128, height=128, length=9)
+
+
+def call(server, route, body=None):
+    with urlopen(Request(f"{server.url}/{route}", None if body is None else json.dumps(body).encode())) as reply:
+        return json.loads(reply.read() or "null")
+
+
+def draw(path, colour):
+    path.parent.mkdir(exist_ok=True)
+    picture = Image.new("RGBA", (40, 60))
+    ImageDraw.Draw(picture).ellipse((8, 8, 32, 52), colour)
+    picture.save(path)
+
+
+@pytest.fixture
+def generate(server, tmp_path):
+    draw(tmp_path / "red" / "toy.png", "red")
+    draw(tmp_path / "blue" / "toy.png", "blue")
+    Image.new("RGB", (64, 32), "green").save(tmp_path / "field.jpg")
+
+    def run(*rows, workflow=None, servers=(server.url,)):
+        (tmp_path / "jobs.csv").write_text(HEADER + "\n".join(rows))
+        (tmp_path / "workflow.json").write_text(json.dumps(workflow or small()))
+        words = [tmp_path / "jobs.csv", "--workflow", tmp_path / "workflow.json", "--out", tmp_path / "out"]
+        return main(["generate", *map(str, words), *(f"--server={url}" for url in servers)])
+
+    return run
+
+
+@asynccontextmanager
+async def cable(server):
+    """A second address for the server, with a function that cuts its connections and another that closes it."""
+    writers = []
+
+    async def pipe(reader, writer):
+        with suppress(ConnectionError):
+            while data := await reader.read(65536):
+                writer.write(data)
+        writer.close()
+
+    async def join(reader, writer):
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", urlsplit(server.url).port)
+        writers.extend([writer, far_writer])
+        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
+
+    def cut():
+        for writer in writers:
+            writer.close()
+
+    async with await asyncio.start_server(join, "127.0.0.1", 0) as relay:
+        yield f"127.0.0.1:{relay.sockets[0].getsockname()[1]}", cut, relay.close
+
+
+def test_each_row_gets_its_own_pictures_and_size_and_a_bad_row_costs_no_other(generate, tmp_path, capsys):
+    status = generate(
+        "red,a toy,red/toy.png,,1,64x48,5",
+        "word,a zeppelin,red/toy.png,,1,,",
+        "both,a toy and a toy,blue/toy.png;red/toy.png,field.jpg,1,,",
+        "odd,a toy,red/toy.png,,1,50x50,",
+        "twin,a toy,red/toy.png,,1,64x48,5",
+    )
+    out, printed = tmp_path / "out", capsys.readouterr()
+    assert status == 1 and "3 made, 2 failed" in printed.out
+    assert "line 3: Positive Prompt: " in printed.err and "zeppelin" in printed.err
+    assert "line 5: width is 50" in printed.err
+    assert sorted(path.name for path in out.iterdir()) == ["both.mp4", "records", "red.mp4", "twin.mp4"]
+    assert frames_of(out / "red.mp4").shape == (5, 48, 64, 3)
+    assert np.array_equal(frames_of(out / "red.mp4"), frames_of(out / "twin.mp4"))
+    assert VideoFolder(out).record("red").cutouts == VideoFolder(out).record("twin").cutouts
+    blue, red, field = (np.array(Image.open(out / "records" / n)) for n in VideoFolder(out).record("both").cutouts)
+    assert [cutout[16, 16, :3].argmax() for cutout in (blue, red, field)] == [2, 0, 1]
+    assert (field[..., 3] > 0).mean() == 0.5, "the scene is whole and as large as fits"
+
+
+def test_a_rerun_makes_only_what_changed_and_loses_nothing(generate, server, tmp_path, capsys):
+    out = tmp_path / "out"
+    rows = {name: f"{name},a toy,red/toy.png,,{seed},," for seed, name in enumerate(["same", "prompt", "cut"])}
+    rows["picture"] = "picture,a toy,blue/toy.png,,0,,"
+    rows["unnamed"] = ",a robot,red/toy.png,,0,,"
+    assert generate(*rows.values()) == 0
+    first = {path.name: path.read_bytes() for path in out.glob("*.mp4")}
+
+    rows["prompt"] = rows["prompt"].replace("a toy", "a cat")
+    draw(tmp_path / "blue" / "toy.png", "yellow")
+    (out / "cut.mp4").write_bytes(first["cut.mp4"][:500])
+    (out / "mine.mp4").write_bytes(b"from elsewhere")
+    # The server still has "cut" in its cache, but no longer its file.
+    shutil.rmtree(server.base / "output" / "saber")
+    changed = ["mine,a dog,red/toy.png,,0,,", *rows.values()]
+    capsys.readouterr()
+    assert generate(*changed) == 0
+    assert "4 made, 2 already finished" in capsys.readouterr().out
+    assert len(frames_of(out / "cut.mp4")) == 1
+    kept = {path.read_bytes() for path in (out / "earlier").glob("*.mp4")}
+    assert kept == {first["prompt.mp4"], first["picture.mp4"], first["cut.mp4"][:500], b"from elsewhere"}
+
+    assert generate(*changed) == 0
+    assert capsys.readouterr().out.startswith("6 already finished")
+    assert generate(rows["same"], workflow=small(steps=3)) == 0
+    assert "1 made" in capsys.readouterr().out
+
+
+def test_jobs_go_to_the_servers_that_answer(generate, server, capsys):
+    rows = [f"job{seed},a toy,red/toy.png,,{seed},," for seed in range(3)]
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        dead = f"http://me:secret@127.0.0.1:{closed.getsockname()[1]}"
+        assert generate(*rows, servers=[dead]) == 1
+        assert "3 not run" in capsys.readouterr().out
+        assert generate(*rows, servers=[dead, server.url]) == 0
+    printed = capsys.readouterr()
+    assert "3 made" in printed.out and printed.err.count("Cannot reach") == 1 and "secret" not in printed.err
+
+
+def test_a_picture_is_sent_once(server, tmp_path):
+    draw(tmp_path / "a.png", "orange")
+    stored = server.base / "input" / Client(server.url).upload(tmp_path / "a.png")
+    written = stored.stat().st_mtime_ns
+    Client(server.url).upload(shutil.copy(tmp_path / "a.png", tmp_path / "b.png"))
+    assert stored.stat().st_mtime_ns == written and stored.read_bytes() == (tmp_path / "a.png").read_bytes()
+
+
+def test_progress_names_the_node_and_its_step(server):
+    seen = []
+    Client(server.url).run(robot(steps=3, seed=71), seen.append)
+    assert "Saber R2V Sampler 3/3" in map(str, seen)
+
+
+def test_a_fault_after_the_previews_is_not_taken_for_success(server):
+    graph = robot(steps=2)
+    next(node for node in graph.values() if "steps" in node["inputs"])["inputs"]["sampler_name"] = "nonesuch"
+    with pytest.raises(SaberError, match=r"Saber R2V Sampler: .*nonesuch"):
+        Client(server.url).run(graph)
+
+
+def test_runs_cancelled_in_the_ui_end_whether_running_or_waiting(server):
+    async def scenario():
+        client, started = AsyncClient(server.url), asyncio.Event()
+        running = asyncio.create_task(client.run(lengthy(), lambda at: at.step and started.set()))
+        await started.wait()
+        waiting = asyncio.create_task(client.run(lengthy()))
+        while not call(server, "queue")["queue_pending"]:
+            await asyncio.sleep(0.01)
+        call(server, "queue", {"clear": True})
+        with pytest.raises(SaberError, match="removed from the server's queue"):
+            await waiting
+        call(server, "interrupt", {})
+        with pytest.raises(SaberError, match="cancelled"):
+            await running
+
+    asyncio.run(asyncio.wait_for(scenario(), 120))
+
+
+def test_a_stopped_client_takes_its_run_back(server):
+    async def scenario():
+        task = asyncio.create_task(AsyncClient(server.url).run(lengthy(), lambda at: at.step == 1 and task.cancel()))
+        await asyncio.wait([task])
+
+    asyncio.run(scenario())
+    Client(server.url).run(robot(steps=2))
+    stopped, _ = call(server, "history?max_items=2").values()
+    assert "execution_interrupted" in dict(stopped["status"]["messages"])
+
+
+def test_a_dropped_connection_is_taken_up_again_and_a_dead_server_is_reported(server):
+    async def scenario():
+        async with cable(server) as (address, cut, close):
+            outputs = await AsyncClient(address).run(robot(steps=20, seed=72), lambda at: at.step == 1 and cut())
+            assert graphs.video_entry(outputs)["filename"].endswith(".mp4")
+            with pytest.raises(ServerLostError):
+                await AsyncClient(address).run(robot(steps=20, seed=73), lambda at: at.step and (close(), cut()))
+
+    asyncio.run(asyncio.wait_for(scenario(), 120))

@@ -1,0 +1,102 @@
+"""Putting a job into each shipped workflow."""
+
+import copy
+
+import pytest
+
+from saber_r2v.saber_core.batch import graphs
+from saber_r2v.saber_core.batch.graphs import LOAD, PAD, SEGMENT, Reference
+from saber_r2v.saber_core.errors import SaberError
+
+NAMES = sorted(path.stem for path in graphs.SHIPPED.glob("*.json"))
+
+
+def nodes(graph, *kinds):
+    return [node["inputs"] for node in graph.values() if node["class_type"] in kinds]
+
+
+def chains(graph):
+    """For each filled socket, the inputs of the nodes on the way back to its picture, by class."""
+    (encoder,) = [node for node in graph.values() if node["class_type"] in graphs.SOCKETS]
+    found = []
+    for socket in graphs.SOCKETS[encoder["class_type"]]:
+        if link := encoder["inputs"].get(socket):
+            found.append({})
+            while isinstance(link, list):
+                found[-1][graph[link[0]]["class_type"]] = graph[link[0]]["inputs"]
+                link = graph[link[0]]["inputs"]["image"]
+    return found
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("kinds", ["S", "B", "BSS", "SSSSSBB"])
+def test_a_job_replaces_every_picture_of_a_template(name, kinds):
+    template = graphs.load_graph(name)
+    graphs.check_template(template)
+    untouched = copy.deepcopy(template)
+    references = [Reference(f"{index}.png", scene=kind == "B") for index, kind in enumerate(kinds)]
+    if name == "stock_vace" and len(kinds) > 1:
+        with pytest.raises(SaberError, match="takes one picture"):
+            graphs.fill(template, references=references)
+        return
+    graph = graphs.fill(template, prompt="new", references=references, seed=9, width=64, height=48, length=5)
+
+    assert template == untouched
+    assert len(nodes(graph, LOAD)) == len(nodes(graph, SEGMENT)) == len(references)
+    for reference, chain in zip(references, chains(graph), strict=True):
+        assert chain[LOAD]["image"] == reference.name
+        assert chain[SEGMENT]["mode"] == ("scene" if reference.scene else "subject")
+        assert chain[SEGMENT]["mask"][0] == chain[SEGMENT]["image"][0]
+        assert ("segmenter" in chain[SEGMENT]) != reference.scene
+        if reference.scene and PAD in chain:
+            assert chain[PAD]["scale"] == 1
+    assert {(inputs["width"], inputs["height"]) for inputs in nodes(graph, PAD, *graphs.SOCKETS)} == {(64, 48)}
+    (encoder,) = nodes(graph, *graphs.SOCKETS)
+    assert encoder["length"] == 5
+    assert [graph[encoder[side][0]]["inputs"]["text"] == "new" for side in ("positive", "negative")] == [True, False]
+    assert {node["inputs"]["seed"] for node in graph.values() if "seed" in node["inputs"]} == {9}
+
+
+def test_what_was_said_of_the_sample_picture_goes_with_it():
+    template = graphs.load_graph("demo")
+    (segment,) = nodes(template, SEGMENT)
+    segment.update(points="5,5", box="0,0,9,9", mask_marks="subject")
+    template["preview"] = {"class_type": "PreviewImage", "inputs": {"images": segment["image"]}}
+    graph = graphs.fill(template, references=[Reference("a.png")])
+    (segment,) = nodes(graph, SEGMENT)
+    assert (segment["points"], segment["box"], segment["mask_marks"]) == ("", "", "auto")
+    assert nodes(graph, LOAD) == [{"image": "a.png"}] and "preview" not in graph
+
+
+def test_a_muted_reference_and_a_custom_sampler():
+    template = graphs.load_graph("demo_multi_subject")
+    del nodes(template, SEGMENT)[0]["image"], nodes(template, SEGMENT)[0]["mask"]
+    (sampler,) = nodes(template, "SaberSampler")
+    del sampler["seed"]
+    sampler["noise"] = ["noise", 0]
+    template["noise"] = {"class_type": "RandomNoise", "inputs": {"noise_seed": 0}}
+    graph = graphs.fill(template, references=[Reference("a.png")], seed=3)
+    assert len(nodes(graph, SEGMENT)) == 1 and nodes(graph, "RandomNoise") == [{"noise_seed": 3}]
+
+
+def test_a_subject_is_never_sent_whole_by_a_workflow_that_cannot_cut_it_out():
+    template = graphs.load_graph("demo")
+    nodes(template, *graphs.SOCKETS)[0]["references.reference0"] = nodes(template, SEGMENT)[0]["image"]
+    assert chains(graphs.fill(template, references=[Reference("a.png", scene=True)])) == [{LOAD: {"image": "a.png"}}]
+    with pytest.raises(SaberError, match="cannot prepare a subject"):
+        graphs.fill(template, references=[Reference("a.png")])
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"), [({"width": 100}, "Use 96"), ({"length": 80}, "Use 77 or 81"), ({"seed": -1}, "from 0")]
+)
+def test_numbers_that_a_stock_node_would_round_are_refused(values, cause):
+    with pytest.raises(SaberError, match=cause):
+        graphs.fill(graphs.load_graph("stock_vace"), **values)
+
+
+def test_a_ui_file_or_an_unknown_name_says_what_to_give():
+    with pytest.raises(SaberError, match=r"Export \(API\)"):
+        graphs.load_graph(graphs.SHIPPED.parent / "demo.json")
+    with pytest.raises(SaberError, match="one of: demo, "):
+        graphs.load_graph("dmeo")

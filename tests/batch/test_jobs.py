@@ -1,0 +1,90 @@
+"""Job files: their three formats, their ids and their mistakes."""
+
+import json
+
+import pytest
+from PIL import Image
+
+from saber_r2v.saber_core.batch.jobs import read_jobs
+from saber_r2v.saber_core.errors import SaberError
+
+BEACH = "Images/humanobj/environment/beach/1.png"
+
+
+@pytest.fixture
+def jobs(tmp_path):
+    (tmp_path / BEACH).parent.mkdir(parents=True)
+    for name, colour in (("a.png", "red"), ("b.png", "blue"), (BEACH, "yellow")):
+        Image.new("RGB", (8, 8), colour).save(tmp_path / name)
+
+    def read(text, name="jobs.csv"):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return read_jobs(tmp_path / name)
+
+    return read
+
+
+def test_csv_and_json_lines_ask_for_the_same(jobs):
+    (from_csv,) = jobs("Prompt,Subjects,Background,Seed,Size,Frames\na\u00a0cat,a.png,b.png,0,64 x 32,5").jobs
+    line = {"prompt": "a cat", "references": ["a.png"], "scenes": "b.png", "seed": 0, "width": 64, "height": 32}
+    (from_json,) = jobs(json.dumps({**line, "length": 5}), "jobs.jsonl").jobs
+    assert (from_csv.id, from_csv.request()) == (from_json.id, from_json.request())
+    assert from_csv.numbers == {"seed": 0, "width": 64, "height": 32, "length": 5}
+    assert [(picture.path.name, picture.scene) for picture in from_csv.pictures] == [("a.png", False), ("b.png", True)]
+
+
+def test_an_opens2v_file_keeps_its_ids_and_its_backgrounds_whole(jobs):
+    entry = {"img_paths": ["a.png", BEACH, "b.png"], "prompt": "two", "synthesis_flag": "False", "class_label": ["Cup"]}
+    (job,) = jobs(json.dumps({"humanobj_1": entry}, indent=4), "Open-Domain_Eval.json").jobs
+    assert (job.id, job.prompt) == ("humanobj_1", "two")
+    assert [picture.scene for picture in job.pictures] == [False, True, False]
+
+
+def test_a_repeated_key_in_an_opens2v_file_is_not_lost_in_silence(jobs):
+    entry = '"x": {"img_paths": ["a.png"], "prompt": "p"}'
+    assert len(jobs(f"{{{entry}, {entry}}}", "eval.json").problems) == 2
+
+
+def test_made_up_ids_follow_the_row_and_not_its_position(jobs):
+    before = jobs("prompt,references\na cat,a.png\na cat,b.png\na cat,b.png\n").jobs
+    after = jobs("prompt,references\n猫,a.png\na cat,a.png\na cat,b.png\na cat,b.png\n").jobs
+    assert [job.id for job in after[1:]] == [job.id for job in before]
+    assert len({job.id for job in after}) == 4
+
+
+@pytest.mark.parametrize("job_id", ["../up", "/root", "a\\b", "C:x", "..", ".hidden", "NUL", "x" * 300])
+def test_an_id_must_be_a_plain_file_name(jobs, job_id):
+    file = jobs(f"id,prompt,references\n{job_id},p,a.png\n猫 1,p,a.png\n")
+    assert [job.id for job in file.jobs] == ["猫 1"]
+    assert "line 2: the id" in file.problems[0]
+
+
+def test_ids_that_differ_only_in_case_are_both_refused(jobs):
+    file = jobs("id,prompt,references\nCat,p,a.png\ndog,p,a.png\ncat,q,b.png\n")
+    assert [job.id for job in file.jobs] == ["dog"]
+    assert [problem.split(":")[0] for problem in file.problems] == ["jobs.csv, line 2", "jobs.csv, line 4"]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (",a.png,,", "the prompt is empty"),
+        ("p,,,", "there is no picture"),
+        ("p,a.png;gone.png,,", "gone.png"),
+        ("p,jobs.csv,,", "is not a picture"),
+        ("p,Images,,", "cannot open"),
+        ("p,a.png,480p,", "like 832x480"),
+        ("p,a.png,64x32,32", "says otherwise"),
+    ],
+)
+def test_a_bad_row_is_named_and_costs_no_other(jobs, row, cause):
+    file = jobs(f"prompt,references,size,width\n{row}\np,b.png,,\n")
+    (problem,) = file.problems
+    assert problem.startswith("jobs.csv, line 2: ") and cause in problem
+    assert len(file.jobs) == 1
+
+
+def test_a_misspelt_column_is_refused_and_a_foreign_one_listed(jobs):
+    with pytest.raises(SaberError, match=r"'sceens'\. Rename it 'scenes'"):
+        jobs("prompt,references,sceens\np,a.png,b.png\n")
+    assert jobs("prompt,references,notes\np,a.png,good\n").ignored_columns == ["notes"]

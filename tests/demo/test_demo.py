@@ -1,0 +1,77 @@
+"""The demo's parts, and that its weights really learned to use references."""
+
+import numpy as np
+import pytest
+import torch
+
+from saber_r2v.benchmarks import studio, trials
+from saber_r2v.saber_core.commands.cli import main
+from saber_r2v.saber_core.demo import loader as demo
+from saber_r2v.saber_core.demo.assets import WEIGHTS
+from saber_r2v.saber_core.demo.build.clips import UNSEEN, draw_shot
+from saber_r2v.saber_core.demo.settings import FRAMES, SIDE
+from saber_r2v.saber_core.demo.text import Mention, Prompt, embed, parse
+from saber_r2v.saber_core.errors import SaberError
+
+
+def test_unseen_subjects_are_kept_and_shuffled_references_score_at_chance():
+    """A short form of benchmarks/claims.py: videos of four steps."""
+
+    def identity(shown):
+        jobs = [trials.single(n, references=[trials.reference(m)], settings={"steps": 4}) for n, m in enumerate(shown)]
+        return trials.score(studio.Studio().make(jobs)).identity
+
+    assert identity(range(12)) >= 0.75
+    assert identity(range(7, 19)) <= 1 / 12
+
+
+@pytest.mark.parametrize(
+    ("words", "meaning"),
+    [
+        ("", Prompt([])),
+        ("An astronaut moving to the right, on grass.", Prompt([Mention()], "right", "grass")),
+        ("a cup of coffee on the left, standing still at night", Prompt([Mention(None, "left")], "still", "night")),
+        (
+            "a red toy robot on the right and a cat in the center, walking left, in the scene",
+            Prompt([Mention("red", "right"), Mention(None, "middle")], "left", "scene"),
+        ),
+    ],
+)
+def test_prompts_are_read(words, meaning):
+    assert parse(words) == meaning
+
+
+def test_a_colour_is_bound_to_its_place():
+    first, second = (
+        embed(parse(f"a red cup on the {a} and a blue cat on the {b}"))
+        for a, b in (("left", "right"), ("right", "left"))
+    )
+    assert torch.equal(first.sum(0), second.sum(0)) and not torch.equal(first, second)
+
+
+def test_an_unknown_word_is_reported_with_the_known_ones():
+    with pytest.raises(SaberError, match=r"(?s)'giraffe', 'dancing'.*astronaut.*grass"):
+        parse("a giraffe dancing on grass")
+
+
+def test_the_codec_keeps_a_moving_clip_also_between_its_keyframes(as_a_node):
+    shots = [draw_shot(np.random.default_rng([UNSEEN, seed]), SIDE) for seed in range(6)]
+    vae = demo.load_vae()
+    for shot in shots:
+        video = torch.tensor(np.stack([shot.render(time) for time in np.linspace(0, 1, FRAMES)])) / 255
+        latent = vae.encode(video)
+        assert latent.shape == (1, 16, 5, SIDE // 8, SIDE // 8)
+        assert -10 * (vae.decode(latent)[0] - video).square().mean().log10() > (22 if shot.motion == "turning" else 27)
+
+
+def test_the_weights_fit_in_12_mb():
+    assert 0 < sum(path.stat().st_size for path in WEIGHTS.iterdir()) <= 12_000_000
+
+
+def test_one_command_builds_weights_that_load_and_leaves_the_shipped_ones(tmp_path, as_a_node):
+    shipped = {path: path.read_bytes() for path in WEIGHTS.iterdir()}
+    with torch.inference_mode(False):
+        assert main(["build-demo", "--out", str(tmp_path), "--codec-steps=1", "--steps=1", "--batch-size=1"]) == 0
+    assert demo.load_model(tmp_path / "weights/model.safetensors").get_attachment("saber").name == "saber"
+    assert demo.load_vae(tmp_path / "weights/codec.safetensors").encode(torch.rand(5, 16, 16, 3)).isfinite().all()
+    assert shipped == {path: path.read_bytes() for path in WEIGHTS.iterdir()}

@@ -1,0 +1,118 @@
+"""The nodes as a client of the real server sees them: progress, previews, Cancel and errors."""
+
+import asyncio
+import copy
+import json
+from urllib.request import urlopen
+
+import aiohttp
+import numpy as np
+import pytest
+from PIL import Image
+
+from saber_r2v.saber_core.batch import graphs
+from saber_r2v.saber_core.batch.client import Client
+from saber_r2v.saber_core.errors import SaberError
+
+
+def small(**sampler):
+    robot = [graphs.Reference("saber_robot_front.png")]
+    graph = graphs.fill(graphs.load_graph("demo"), width=64, height=64, length=5, references=robot)
+    inputs_of(graph, "SaberSampler").update({"steps": 3, **sampler})
+    return graph
+
+
+def key_of(graph, kind):
+    return next(key for key, node in graph.items() if node["class_type"] == kind)
+
+
+def inputs_of(graph, kind):
+    return graph[key_of(graph, kind)]["inputs"]
+
+
+def frames(server, graph, prefix):
+    """Lossless ones, since the video encoder does not repeat itself to the bit."""
+    saver = {"images": [key_of(graph, "VAEDecode"), 0], "filename_prefix": prefix}
+    outputs = Client(server.url).run({**graph, "frames": {"class_type": "SaveImage", "inputs": saver}})
+    return np.stack([Image.open(server.base / "output" / file["filename"]) for file in outputs["frames"]["images"]])
+
+
+def test_progress_previews_and_cancel(server):
+    graph = small(steps=1000)
+
+    async def watch():
+        seen = set()
+        async with aiohttp.ClientSession(server.url) as http, http.ws_connect("/ws?clientId=watcher") as socket:
+            await http.post("/prompt", json={"prompt": graph, "client_id": "watcher"})
+            async for message in socket:
+                event = {"type": "preview"} if message.type == aiohttp.WSMsgType.BINARY else message.json()
+                if event["type"] != "progress" or event["data"]["max"] == 1000:
+                    seen.add(event["type"])
+                if event["type"] == "preview":
+                    await http.post("/interrupt")
+                if event["type"] in ("execution_interrupted", "execution_error", "execution_success"):
+                    return seen
+
+    assert asyncio.run(asyncio.wait_for(watch(), 120)) >= {"progress", "preview", "execution_interrupted"}
+    assert graphs.video_entry(Client(server.url).run(small()))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda inputs: inputs.update({"references.refrence1": inputs["references.reference0"]}), "refrence1"),
+        (lambda inputs: inputs.update({"references.reference16": inputs["references.reference0"]}), "limit is 16"),
+        (lambda inputs: inputs.pop("references.reference0"), "none is connected"),
+        (lambda inputs: inputs.update(references=inputs.pop("references.reference0")), "group of sockets"),
+        (lambda inputs: inputs.update(length=6), r"1\+4n"),
+    ],
+)
+def test_the_server_refuses_a_mistake_and_takes_the_next_job(server, change, message):
+    graph = small()
+    change(inputs_of(graph, "SaberEncodeReferences"))
+    with pytest.raises(SaberError, match=message):
+        Client(server.url).run(graph)
+    assert graphs.video_entry(Client(server.url).run(small(seed=1)))
+
+
+def test_queuing_again_on_cached_inputs_gives_the_same_video(server):
+    graph = small(seed=5)
+    first, other = frames(server, graph, "first"), frames(server, small(seed=6), "other")
+    # A denoise this near 1 counts as 1. The changed input makes the host sample again rather than use its cache.
+    again = copy.deepcopy(graph)
+    inputs_of(again, "SaberSampler").update(denoise=0.99999)
+    assert np.array_equal(first, frames(server, again, "again")) and not np.array_equal(first, other)
+
+
+def test_segment_and_pad_run_without_a_model_and_show_their_result(server):
+    wanted = ("LoadImage", "SaberLoadSAM", "SaberSegmentReference", "SaberPadReference")
+    graph = {key: node for key, node in small().items() if node["class_type"] in wanted}
+    outputs = Client(server.url).run(graph)
+    assert outputs[key_of(graph, "SaberSegmentReference")]["text"] == ["the mask marks the background (a cut-out)"]
+    assert all(outputs[key_of(graph, kind)]["images"] for kind in wanted[2:])
+
+
+def test_the_node_contract_and_its_tooltips(server):
+    contract = {
+        "SaberLoadModel": ("model_name family adapter_name weight_dtype", "MODEL"),
+        "SaberPatchModel": ("model family", "MODEL"),
+        "SaberLoadDemo": ("", "MODEL CLIP VAE"),
+        "SaberLoadSAM": ("sam_name", "SABER_SEGMENTER"),
+        "SaberSegmentReference": ("image mode mask mask_marks segmenter points box", "IMAGE MASK"),
+        "SaberPadReference": ("image width height crop_to_subject scale fill position", "IMAGE MASK"),
+        "SaberEncodeReferences": (
+            "model positive negative vae width height length batch_size references",
+            "CONDITIONING CONDITIONING LATENT IMAGE",
+        ),
+        "SaberSampler": (
+            "model positive negative latent_image seed steps cfg reference_cfg shift sampler_name scheduler "
+            "denoise speed",
+            "LATENT",
+        ),
+    }
+    for name, (inputs, outputs) in contract.items():
+        with urlopen(f"{server.url}/object_info/{name}") as reply:
+            node = json.load(reply)[name]
+        sockets = node["input"].get("required", {}) | node["input"].get("optional", {})
+        assert (set(sockets), node["output"]) == (set(inputs.split()), outputs.split())
+        assert node["description"] and all(node["output_tooltips"]) and all(s[1]["tooltip"] for s in sockets.values())

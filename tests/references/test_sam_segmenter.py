@@ -1,0 +1,174 @@
+"""The real SAM ViT-B on the real host. An embedding takes seconds, so two pictures serve every test."""
+
+from pathlib import Path
+
+import comfy.model_management
+import folder_paths
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+
+from saber_r2v.saber_core.errors import SaberError
+from saber_r2v.saber_core.host.segmenter import find_subject, load_sam, register_folder
+from saber_r2v.saber_core.launch.paths import PACK
+from saber_r2v.saber_core.launch.sam import download_sam
+from saber_r2v.saber_core.references.sam.hints import Hints, parse_hints
+
+ASTRONAUT = torch.from_numpy(np.array(Image.open(PACK / "samples/saber_astronaut.jpg"))) / 255
+PLACES = {
+    "hair": (225, 40),
+    "face": (222, 120),
+    "collar": (225, 240),
+    "sleeve": (60, 350),
+    "chest": (200, 400),
+    "helmet": (400, 440),
+    "shuttle": (412, 200),
+    "flag": (30, 100),
+    "wall": (320, 80),
+}
+PERSON = {"hair", "face", "collar", "sleeve", "chest"}
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    path = tmp_path_factory.mktemp("sams") / "sam.safetensors"
+    path.symlink_to(download_sam())
+    return path
+
+
+@pytest.fixture(scope="module")
+def segmenter(weights):
+    return load_sam(weights)
+
+
+def places_found(segmenter, points="", box=""):
+    mask = find_subject(segmenter, ASTRONAUT, parse_hints(points, box, 512, 512))
+    assert (mask.dtype, mask.shape, mask.device.type) == (torch.bool, (512, 512), "cpu")
+    return {name for name, (x, y) in PLACES.items() if mask[y, x]}
+
+
+@pytest.mark.host
+def test_the_whole_person_is_found_without_clicks(segmenter):
+    assert places_found(segmenter) - {"helmet"} == PERSON
+    assert segmenter.patcher in comfy.model_management.loaded_models()
+
+
+def test_a_tight_face_crop_keeps_its_hair(segmenter):
+    mask = find_subject(segmenter, ASTRONAUT[30:180, 160:290], Hints())
+    assert mask[5:40, 35:100].all()  # hair
+    assert mask[60:130, 35:95].all()  # face
+    assert not mask[125:, 120:].any()  # wall
+
+
+@pytest.mark.parametrize(
+    ("points", "box", "expected"),
+    [
+        ("400,440", "", {"helmet"}),
+        ("100,280; !400,440", "", PERSON),
+        ("400,440; 412,200", "", {"helmet", "shuttle"}),
+        ("!400,440", "", PERSON),
+        ("", "348,0,470,307", {"shuttle"}),
+    ],
+)
+def test_hints_override_the_rule(segmenter, points, box, expected):
+    assert places_found(segmenter, points, box) == expected
+
+
+def test_new_points_on_the_same_picture_need_no_new_embedding(segmenter):
+    places_found(segmenter, "400,440")
+    calls = []
+    with segmenter.sam.image_encoder.register_forward_pre_hook(lambda *_: calls.append(1)):
+        assert find_subject(segmenter, ASTRONAUT.clone(), parse_hints("512,512; 0,0", "", 512, 512))[0, 0]
+    assert not calls
+
+
+@pytest.mark.host
+@pytest.mark.parametrize("stage", ["image_encoder.blocks.0", "mask_decoder.transformer"])
+def test_cancel_stops_it_after_the_current_step(segmenter, stage):
+    steps = []
+
+    def cancel(*_):
+        steps.append(1)
+        comfy.model_management.interrupt_current_processing()
+
+    image = ASTRONAUT.flip(1) if stage.startswith("image_encoder") else ASTRONAUT
+    with (
+        segmenter.sam.get_submodule(stage).register_forward_hook(cancel),
+        segmenter.sam.image_encoder.blocks[1].register_forward_hook(lambda *_: steps.append(2) if steps else None),
+        pytest.raises(comfy.model_management.InterruptProcessingException),
+    ):
+        find_subject(segmenter, image, Hints())
+    assert steps == [1]
+
+
+def test_a_blank_picture_is_an_error(segmenter):
+    with pytest.raises(SaberError, match="no subject was found"):
+        find_subject(segmenter, torch.full((40, 60, 3), 0.7), Hints())
+
+
+@pytest.mark.host
+def test_the_original_format_loads_and_a_truncated_file_is_refused(segmenter, weights, tmp_path):
+    original = tmp_path / "sam_vit_b.pth"
+    torch.save(segmenter.sam.state_dict(), original)
+    loaded = load_sam(original).sam.state_dict()
+    assert all(torch.equal(loaded[name], tensor.cpu()) for name, tensor in segmenter.sam.state_dict().items())
+    for whole in original, weights:
+        cut = tmp_path / f"cut{whole.suffix}"
+        with whole.open("rb") as file:
+            cut.write_bytes(file.read(2**20))
+        with pytest.raises(SaberError, match=f"{cut.name} is incomplete"):
+            load_sam(cut)
+    original.unlink()
+
+
+@pytest.mark.host
+def test_other_weights_are_refused(tmp_path):
+    save_file({"decoder.weight": torch.zeros(2)}, tmp_path / "vae.safetensors")
+    with pytest.raises(SaberError, match=r"vae\.safetensors is not SAM"):
+        load_sam(tmp_path / "vae.safetensors")
+
+
+@pytest.mark.host
+def test_a_pickle_cannot_run_code(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    torch.save({"weight": Payload()}, tmp_path / "code.pth")
+    with pytest.raises(SaberError, match="not a weights file"):
+        load_sam(tmp_path / "code.pth")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.host
+@pytest.mark.parametrize("extensions", [{".onnx"}, set()])
+def test_the_folder_is_shared_with_other_packs(monkeypatch, tmp_path, extensions):
+    for file in "theirs/a.onnx", "models/sams/b.pth":
+        (tmp_path / file).parent.mkdir(parents=True)
+        (tmp_path / file).touch()
+    monkeypatch.setattr(folder_paths, "models_dir", str(tmp_path / "models"))
+    monkeypatch.setattr(folder_paths, "filename_list_cache", {})
+    monkeypatch.setitem(folder_paths.folder_names_and_paths, "sams", ([str(tmp_path / "theirs")], extensions))
+    register_folder()
+    register_folder()
+    assert len(folder_paths.get_folder_paths("sams")) == 2
+    assert folder_paths.get_filename_list("sams") == ["a.onnx", "b.pth"]
+
+
+def test_the_hosts_background_removal_model_serves_as_a_segmenter():
+    host = pytest.importorskip("comfy.bg_removal_model")
+    remover = host.BackgroundRemovalModel(Path(host.__file__).with_name("background_removal") / "birefnet.json")
+    remover.image_size = 64
+    with torch.inference_mode():
+        for parameter in remover.model.parameters():
+            parameter.zero_()
+        last_bias = remover.model.decoder.conv_out1[0].bias  # with the rest zeroed, it is every pixel's logit
+        last_bias.fill_(3)
+        assert torch.equal(find_subject(remover, ASTRONAUT[:40, :60], Hints()), torch.ones(40, 60, dtype=torch.bool))
+        last_bias.fill_(-3)
+        with pytest.raises(SaberError, match="no subject was found"):
+            find_subject(remover, ASTRONAUT, Hints())
+    with pytest.raises(SaberError, match="connect Load SAM"):
+        find_subject(remover, ASTRONAUT, parse_hints("1,1", "", 512, 512))

@@ -1,0 +1,126 @@
+"""Nothing is lost when a run is killed, fills its disk or diverges; and several processes train as one does."""
+
+import os
+import resource
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from saber_r2v.saber_core.errors import SaberError
+from saber_r2v.saber_core.launch.paths import PACK
+from saber_r2v.saber_core.training.objective import Objective
+from support import footage
+from support.graph import gap
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """Two buckets."""
+    folder = footage.write_clips(tmp_path_factory.mktemp("clips"), 3)
+    footage.write_video(folder / "wide.mp4", footage.clock(9, 96, 48))
+    (folder / "wide.txt").write_text("a cat")
+    return folder
+
+
+def command(settings, **options):
+    words = [sys.executable, "-m", "saber_core", "train", *footage.flags(**settings)]
+    return subprocess.Popen(words, cwd=PACK, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+
+
+def largest_gap(first, second):
+    first, second = load_file(first), load_file(second)
+    assert first.keys() == second.keys()
+    return max(gap(first[name].float(), second[name].float()) for name in first)
+
+
+def test_after_kill_9_in_the_middle_of_a_save_the_same_command_ends_with_the_same_weights(models, data, tmp_path):
+    settings = footage.tiny(models, data, tmp_path / "killed", steps=12, save_every=2, workers=1)
+    process, state = command(settings, start_new_session=True), tmp_path / "killed/state"
+    while not (any(state.glob("step-*")) and (state / ".draft").exists()):
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.002)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+    assert not (state / "step-000000012").exists()
+
+    unbroken = footage.train(settings | {"out": tmp_path / "unbroken", "save_every": 100, "workers": 0})
+    assert largest_gap(footage.train(settings), unbroken) == 0
+    assert [path.name for path in state.iterdir()] == ["step-000000012"]
+
+
+@pytest.mark.parametrize("changes", [{}, {"method": "full", "optimizer": "muon", "warmup_steps": 3}])
+def test_a_full_disk_keeps_the_last_save(models, data, tmp_path, changes):
+    settings = footage.tiny(models, data, tmp_path / "run", **changes)
+    saved = shutil.copyfile(footage.train(settings), tmp_path / "saved")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (saved.stat().st_size + 100, limits[1]))
+    try:
+        with pytest.raises(SaberError, match="Free disk space"):
+            footage.train(settings | {"steps": 4})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert largest_gap(tmp_path / "run/saber.safetensors", saved) == 0
+    unbroken = footage.train(settings | {"steps": 4, "out": tmp_path / "unbroken"})
+    assert largest_gap(footage.train(settings | {"steps": 4}), unbroken) == 0
+
+
+def test_a_changed_setting_file_or_clip_is_refused_by_name(models, data, tmp_path):
+    data = shutil.copytree(data, tmp_path / "moved")
+    settings = footage.tiny(models, data, tmp_path / "run")
+    saved = footage.train(settings).read_bytes()
+    other_base = models / "diffusion_models/tiny_saber.safetensors"
+    for name, value in {"learning_rate": 0.5, "seed": 1, "rank": 8, "base": other_base, "steps": 1}.items():
+        with pytest.raises(SaberError, match=name):
+            footage.train(settings | {name: value})
+    (data / "0.txt").write_text("a dog")
+    with pytest.raises(SaberError, match=r"data \(was"):
+        footage.train(settings)
+    shutil.rmtree(tmp_path / "run/state")
+    with pytest.raises(SaberError, match="no state to resume"):
+        footage.train(settings)
+    assert (tmp_path / "run/saber.safetensors").read_bytes() == saved
+
+
+def test_a_non_finite_loss_stops_the_run_and_keeps_the_good_weights(models, data, tmp_path, monkeypatch):
+    settings = footage.tiny(models, data, tmp_path, save_every=1)
+    good, real = shutil.copy(footage.train(settings), tmp_path / "good"), Objective.losses
+    monkeypatch.setattr(Objective, "losses", lambda self, batch: real(self, batch) * torch.inf)
+    with pytest.raises(SaberError, match="not finite at step 3"):
+        footage.train(settings | {"steps": 5})
+    assert largest_gap(good, tmp_path / "saber.safetensors") == 0
+    assert [path.name for path in (tmp_path / "state").iterdir()] == ["step-000000002"]
+
+
+def test_weights_that_overflow_in_the_last_step_are_not_saved(models, data, tmp_path):
+    with pytest.raises(SaberError, match="not finite at step 1"):
+        footage.train(footage.tiny(models, data, tmp_path, steps=1, learning_rate=1e30))
+    assert not (tmp_path / "saber.safetensors").exists()
+
+
+@pytest.mark.parametrize(("sharding", "method"), [("ddp", "lora"), ("fsdp", "full")])
+def test_two_processes_give_the_update_of_one(models, data, tmp_path, sharding, method):
+    """They take over from one process after step 1, and hand back after step 3."""
+    settings = footage.tiny(models, data, tmp_path / "two", method=method, batch_size=4, learning_rate=1e-3, held_out=1)
+    start = shutil.copy(footage.train(settings | {"steps": 1}), tmp_path / "start")
+    shutil.rmtree(tmp_path / "two/cache")
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        world = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
+    world |= {"LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    shared = settings | {"steps": 3, "sharding": sharding, "sample_every": 3}
+    processes = [command(shared, env=os.environ | world | {"RANK": rank, "LOCAL_RANK": rank}) for rank in "01"]
+    for process in processes:
+        said = process.communicate(timeout=300)[0]
+        assert process.returncode == 0, said
+
+    for steps in (3, 4):
+        two = footage.train(settings | {"steps": steps}) if steps == 4 else tmp_path / "two/saber.safetensors"
+        one = footage.train(settings | {"steps": steps, "out": tmp_path / "one"})
+        assert largest_gap(one, two) < 0.02 * largest_gap(one, start)

@@ -1,0 +1,104 @@
+"""The templates as an artist meets them: in ComfyUI's own web UI. Without a Chromium these fail; they never skip."""
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from saber_r2v.saber_core.batch import graphs
+from saber_r2v.saber_core.demo import settings as demo_settings
+from saber_r2v.saber_core.launch.server import PACK_NAME
+from saber_r2v.tools import browser
+from saber_r2v.tools.workflows.templates import TEMPLATES
+from support.browser import layout_faults
+from support.server import saved_video
+
+EVERY = [template.name for template in TEMPLATES]
+DEMOS = [template.name for template in TEMPLATES if template.is_demo]
+ENCODE = "app.graph.findNodesByType('SaberEncodeReferences')[0]"
+PREVIEWING = ["SaberSegmentReference", "SaberPadReference", "SaberEncodeReferences"]
+
+expect.set_options(timeout=browser.PATIENCE_MS)
+
+
+@pytest.fixture(scope="module")
+def page(server):
+    with browser.web_ui(server.url) as page:
+        yield page
+
+
+def exported(page):
+    return page.evaluate("async () => (await app.graphToPrompt()).output")
+
+
+def outputs_of_a_run(page, server):
+    job = browser.run_graph(page)
+    # The job's record is written a moment after its success is announced.
+    while job not in (history := page.request.get(f"{server.url}/history/{job}").json()):
+        page.wait_for_timeout(50)
+    return history[job]["outputs"]
+
+
+def test_the_template_browser_lists_each_template_with_its_thumbnail_and_opens_one(page):
+    page.get_by_role("button", name="Templates").first.click()
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_text(PACK_NAME, exact=True).first.click()
+    for name in EVERY:
+        card = dialog.get_by_test_id(f"template-workflow-{name}")
+        card.scroll_into_view_if_needed()
+        expect(card.locator("img").first).to_have_js_property("naturalWidth", 512)
+    dialog.get_by_test_id("template-workflow-demo_scene").click()
+    page.wait_for_function("app.graph.nodes.some(node => node.title === 'Reference 2')")
+    expect(dialog).to_be_hidden()
+    assert exported(page) == graphs.load_graph("demo_scene")
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_a_template_opens_whole_and_tidy_and_exports_its_api_twin(page, name):
+    browser.open_template(page, name)
+    # Load Image shows its sample.
+    page.wait_for_function("app.graph.nodes.every(node => node.type !== 'LoadImage' || node.imgs?.[0].naturalWidth)")
+    assert page.evaluate("app.graph.nodes.map(n => n.type).filter(t => !LiteGraph.registered_node_types[t])") == []
+    assert layout_faults(page) == []
+    assert exported(page) == graphs.load_graph(name)
+
+
+@pytest.mark.parametrize("name", DEMOS)
+def test_a_demo_template_runs_and_shows_its_previews_and_video_without_overlap(page, name):
+    browser.open_template(page, name)
+    # A space changes no word, and keeps the server from answering with what another test left in its cache.
+    page.evaluate("app.graph.findNodeByTitle('Positive Prompt').widgets[0].value += ' '")
+    browser.run_graph(page)
+    assert browser.wait_for_video(page) == pytest.approx(demo_settings.LENGTH / demo_settings.FPS, abs=0.01)
+    shown = "kinds => app.graph.nodes.every(node => !kinds.includes(node.type) || node.imgs?.[0].naturalWidth)"
+    page.wait_for_function(shown, arg=PREVIEWING)
+    assert layout_faults(page) == []
+
+
+def test_muting_a_load_image_switches_its_reference_off(page, server):
+    def sheet_after(change):
+        """What the model was shown. The videos cannot be compared: x264 does not encode the same way twice."""
+        browser.open_template(page, "demo_multi_view")
+        page.evaluate("app.graph.findNodesByType('SaberSampler')[0].widgets.find(w => w.name === 'steps').value = 2")
+        change()
+        outputs = outputs_of_a_run(page, server)
+        assert len(saved_video(server, outputs)) == demo_settings.LENGTH
+        (entry,) = outputs[page.evaluate(f"String({ENCODE}.id)")]["images"]
+        with Image.open(server.base / "temp" / entry["filename"]) as sheet:
+            return sheet.tobytes()
+
+    def mute():
+        page.evaluate("app.canvas.selectNode(app.graph.findNodeByTitle('Reference 2'))")
+        page.locator("#graph-canvas").press("Control+m")
+
+    muted = sheet_after(mute)
+    assert muted == sheet_after(lambda: page.evaluate(f"{ENCODE}.disconnectInput('references.reference1')"))
+    assert muted != sheet_after(lambda: None)
+
+
+def test_every_node_has_a_help_page_where_the_ui_looks_for_it(page, server):
+    kinds = page.evaluate("Object.keys(LiteGraph.registered_node_types).filter(kind => kind.startsWith('Saber'))")
+    assert len(kinds) == 8
+    for kind in kinds:
+        reply = page.request.get(f"{server.url}/extensions/{PACK_NAME}/docs/{kind}.md")
+        assert reply.ok, kind
+        assert reply.text().strip(), kind
