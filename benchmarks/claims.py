@@ -1,15 +1,18 @@
 """What the demo model does with subjects and scenes that it was never trained on."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 
+from ..saber_core.demo.assets import MODEL
 from ..saber_core.demo.build.clips import UNSEEN, Actor, Shot, backdrop
 from ..saber_core.demo.build.subjects import Subject, draw_scene
-from ..saber_core.demo.settings import POSITIONS, SCALE_IN_A_SCENE, SCALES, SIDE
+from ..saber_core.demo.settings import SIDE
+from ..saber_core.demo.stage import spots
 from . import judge
 from .studio import Job, Studio, Video, options
-from .trials import GALLERY, MOTIONS, gallery, peers, reference, row, score, setting, single, subject
+from .trials import ALONE, GALLERY, MOTIONS, cutout, gallery, peers, reference, row, score, setting, single, subject
 
 HALVES = slice(0, SIDE // 2), slice(SIDE // 2, SIDE)
 
@@ -23,11 +26,11 @@ def true_clip(number: int) -> Video:
     motion, background = setting(number)
     front = Subject(subject(number).colour, subject(number).outline, subject(number).view()[..., :3])
     shot = Shot(
-        [Actor(front, "middle", np.array([0.5, 0.5]), 0.7)],
+        [Actor(front, "middle", np.array([0.5, 0.5]), ALONE)],
         motion,
         background,
         backdrop(background, SIDE, SIDE),
-        0.28 * SIDE,
+        SIDE / 3,
     )
     return Video(np.stack([shot.render(time) for time in np.linspace(0, 1, 5)]), 0)
 
@@ -41,6 +44,7 @@ def one_subject(studio: Studio, count: int) -> None:
         row(f"one subject: nearest of 32 by colour{name}", count, 1 / 32, scores.identity)
         row(f"one subject: nearest of 32 by pattern{name}", count, 1 / 32, scores.pattern)
         row(f"motion and background both followed{name}", count, 1 / 36, scores.prompt)
+        row(f"outline IoU{name}", count, "", f"{scores.outline:.3f}")
 
 
 def pair(number: int) -> tuple[int, int]:
@@ -57,7 +61,7 @@ def two_subjects(studio: Studio, count: int) -> None:
         for number, both in enumerate(pairs):
             cast = list(zip(both, places, strict=True))
             clauses = " and ".join(f"a {subject(n).colour} subject on the {place}" for n, place in cast)
-            references = [reference(n, SCALES[2], position=POSITIONS[at]) if placed else reference(n) for n, at in cast]
+            references = [cutout(n) if placed else reference(n) for n, _ in cast]
             jobs.append(Job(f"{clauses}, moving up, on {setting(number)[1]}", references, number))
         return [video.middle for video in studio.make(jobs)]
 
@@ -74,7 +78,9 @@ def two_subjects(studio: Studio, count: int) -> None:
     alike = [[sum(subject(o).colour == subject(n).colour for o in peers(n)) for n in both] for both in pairs]
     chance = float(np.mean(1 / np.prod(alike, axis=1)))
     row("two subjects, references centred: both appear", count, chance, share(map(both_appear, asked, pairs)))
-    row("two subjects, references placed: both appear", count, chance, share(map(both_appear, placed, pairs)))
+    for name, made in (("references centred", asked), ("placed by the nodes", placed)):
+        right = (both_appear(frame, both) and stand(frame, *both) for frame, both in zip(made, pairs, strict=True))
+        row(f"two subjects, {name}: each is recognised, where the prompt says", count, chance / 2, share(right))
     follows = (stand(a, *both) and stand(b, *both[::-1]) for a, b, both in zip(asked, swapped, pairs, strict=True))
     row("swapping left and right swaps them", count, 1 / 4, share(follows))
 
@@ -82,7 +88,9 @@ def two_subjects(studio: Studio, count: int) -> None:
 def scenes(studio: Studio, count: int) -> None:
     pictures = [draw_scene(np.random.default_rng([UNSEEN, n, SIDE]), SIDE) for n in range(peers(count - 1).stop)]
     prompts = [f"a subject {MOTIONS[setting(number)[0]]}, in the scene" for number in range(count)]
-    videos = studio.make([Job(prompts[n], [reference(n, SCALE_IN_A_SCENE), pictures[n]], n) for n in range(count)])
+    videos = studio.make(
+        [Job(prompts[n], [reference(n, spots(["middle"], scene=True)[0].size), pictures[n]], n) for n in range(count)]
+    )
     nearest = [judge.nearest_scene(videos[n].middle, [pictures[other] for other in peers(n)]) for n in range(count)]
     row("scene: nearest of 32", count, 1 / 32, share(found == n % GALLERY for n, found in enumerate(nearest)))
 
@@ -105,13 +113,67 @@ def many_references(studio: Studio, count: int) -> None:
         row(amount, count, scores.identity, scores.pattern, scores.prompt)
 
 
-def report(studio: Studio, count: int) -> None:
-    row("claim", "videos", "chance", "measured")
-    for claim in (one_subject, two_subjects, scenes, views):
-        claim(studio, count)
-    many_references(studio, count // 2)
+def drafts(studio: Studio, count: int) -> None:
+    scores = score(studio.make([single(number, settings={"speed": "draft"}) for number in range(count)]))
+    row(
+        "draft: by colour, by pattern, prompt, outline IoU",
+        count,
+        "",
+        scores.identity,
+        scores.pattern,
+        scores.prompt,
+        scores.outline,
+    )
+
+
+def strengths(studio: Studio, count: int) -> None:
+    """Two references stand on one spot, and the prompt asks for one subject."""
+    pairs = [pair(number) for number in range(count)]
+    for text in ("4, 0.25", "0.25, 4"):
+        videos = studio.make([single(a, references=[reference(a), reference(b)], strengths=text) for a, b in pairs])
+        likeness = [gallery(peers(a)).likeness(video.middle) for video, (a, _) in zip(videos, pairs, strict=True)]
+        first = share(like[a % GALLERY] > like[b % GALLERY] for like, (a, b) in zip(likeness, pairs, strict=True))
+        row(f"strengths {text}: nearer to the first reference", count, 1 / 2, first)
+
+
+def start_frames(studio: Studio, count: int) -> None:
+    """Each video continues its true clip's first five frames."""
+    clips = [true_clip(number).frames for number in range(count)]
+    videos = studio.make([single(n, start_frames=clips[n][[0, 0, 0, 0, 1]]) for n in range(count)])
+
+    def steps(frames: np.ndarray) -> np.ndarray:
+        centres = [np.argwhere(judge.foreground(frame)).mean(axis=0) for frame in frames]
+        return np.linalg.norm(np.diff(centres, axis=0), axis=1)
+
+    errors = [
+        np.square(video.frames[:2] - clip[:2].astype(float)).mean() for video, clip in zip(videos, clips, strict=True)
+    ]
+    row(
+        "start frames: PSNR to the given ones", count, "", f"{np.mean(10 * np.log10(255**2 / np.array(errors))):.1f} dB"
+    )
+    jumps = [abs(moved[1] - moved[0]) for moved in (steps(video.frames) for video in videos)]
+    row(
+        "start frames: change of speed after them, pixels in 4 frames",
+        count,
+        "",
+        f"mean {np.mean(jumps):.1f}, most {max(jumps):.1f}",
+    )
+
+
+CLAIMS = {
+    claim.__name__: claim
+    for claim in (one_subject, two_subjects, scenes, views, drafts, strengths, start_frames, many_references)
+}
 
 
 def main(words: list[str]) -> None:
-    args = options(__doc__, count=32).parse_args(words)
-    report(Studio(args.workers, args.bf16), args.count)
+    parser = options(__doc__, count=32)
+    parser.add_argument("--model", type=Path, default=MODEL, help="other weights, such as the first stage's")
+    parser.add_argument("--only", nargs="+", choices=CLAIMS, default=list(CLAIMS))
+    args = parser.parse_args(words)
+    studio = Studio(args.workers, args.bf16, model=args.model)
+    row("claim", "videos", "chance", "measured")
+    for name in args.only:
+        CLAIMS[name](
+            studio, args.count // 2 if name in ("strengths", "start_frames", "many_references") else args.count
+        )

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,20 +10,19 @@ import comfy.sd
 import folder_paths
 import nodes as stock
 import torch
-import torch.nn.functional as F
-from comfy.ldm.wan.model import VaceWanModel, WanModel
+from comfy.ldm.wan.model import WanModel
 from comfy.ldm.wan.vae import WanVAE
 from comfy_extras import nodes_custom_sampler as custom
 from comfy_extras.nodes_bernini import BerniniConditioning
-from comfy_extras.nodes_wan import WanPhantomSubjectToVideo, WanVaceToVideo
+from comfy_extras.nodes_wan import WanPhantomSubjectToVideo
 from torch import Tensor
 
-from ..nodes.sampling import SaberEncodeReferences, SaberSampler
-from ..saber_core.host.conditioning import empty_latent
+from ..nodes.encoding import SaberEncodeReferences
+from ..nodes.references import SaberSegmentReference
+from ..nodes.sampling import SaberSampler
 from ..saber_core.host.patch import patch
-from ..saber_core.model.family import PHANTOM, SABER
-from ..saber_core.model.geometry import latent_shape, token_count
-from ..saber_core.model.inputs import latent_mask, token_mask
+from ..saber_core.model.family import SABER, Family
+from ..saber_core.model.geometry import latent_shape
 
 WIDTH, HEIGHT = 832, 480
 DIM, FFN, TEXT = 1536, 8960, 512
@@ -32,11 +30,9 @@ DEVICE = comfy.model_management.get_torch_device()
 SAMPLING: dict[str, Any] = {"seed": 0, "sampler_name": "euler", "scheduler": "simple", "denoise": 1.0}
 
 
-@dataclass(frozen=True)
-class Graph:
-    model: Any
-    run: Callable[..., Any]
-    """Samples, given the model and `steps`."""
+Graph = Callable[[Callable[[Any], Any]], Any]
+"""Samples, with the model first passed through the given function."""
+STEPS = 30
 
 
 def random_weights(module: torch.nn.Module) -> dict[str, Tensor]:
@@ -47,9 +43,9 @@ def random_weights(module: torch.nn.Module) -> dict[str, Tensor]:
     return {name: like(name, value.shape) for name, value in module.state_dict().items()}
 
 
-def wan_weights(blocks: int, kind: type = WanModel, **sizes: int) -> dict[str, Tensor]:
+def wan_weights(blocks: int, **sizes: int) -> dict[str, Tensor]:
     with torch.device("meta"):
-        dit = kind(dim=DIM, ffn_dim=FFN, num_heads=DIM // 128, num_layers=blocks, operations=torch.nn, **sizes)
+        dit = WanModel(dim=DIM, ffn_dim=FFN, num_heads=DIM // 128, num_layers=blocks, operations=torch.nn, **sizes)
     return random_weights(dit)
 
 
@@ -83,63 +79,62 @@ def dense_mask(valid: Tensor) -> Callable[..., Tensor]:
 
 class Graphs:
     def __init__(self, blocks: int) -> None:
-        self.previews = tempfile.TemporaryDirectory()
-        folder_paths.set_temp_directory(self.previews.name)
+        self.scratch = tempfile.TemporaryDirectory()
+        folder_paths.set_temp_directory(self.scratch.name)
+        folder_paths.set_user_directory(self.scratch.name)
         self.plain = self._load(wan_weights(blocks))
         self.wide = self._load(wan_weights(blocks, in_dim=SABER.channels))
-        self.vace = self._load(wan_weights(blocks, VaceWanModel, vace_layers=blocks // 2, vace_in_dim=96))
         self.vae = comfy.sd.VAE(vae_weights(4))
         self.prompts = random_prompt(), random_prompt()
+        self.cutouts = torch.cat([subject_picture() for _ in range(3)])
+        self.photos = self.cutouts[..., :3]
 
-    def all(self, pictures: list[Tensor], length: int) -> dict[str, Graph]:
-        size = {"width": WIDTH, "height": HEIGHT, "length": length, "batch_size": 1}
-        rgb = torch.cat([picture[..., :3] for picture in pictures])
-        shape = latent_shape(WIDTH, HEIGHT, length)
+    def ours(self, family: Family, speed: str = "exact", length: int = 81, boxes: bool = False) -> Graph:
+        """With the family's own guidance."""
+        model = patch(self.wide if family is SABER else self.plain, family)
+        pictures = self.cutouts if family is SABER else self.photos
+        if boxes:
+            pictures = SaberSegmentReference.execute("box", "subject", self.photos, self.cutouts[..., 3])[0]
+        encoded = SaberEncodeReferences.execute(
+            model, *self.prompts, self.vae, WIDTH, HEIGHT, length, 1, {"reference0": pictures}
+        )
+        own = {"cfg": -1.0, "reference_cfg": -1.0, "shift": 5.0, "speed": speed, "steps": STEPS}
+        return lambda watch: SaberSampler.execute(
+            watch(model), encoded[0], encoded[1], encoded[2][0], **own, **SAMPLING
+        )
 
-        unmasked = patch(self.wide, replace(SABER, attention_mask=False))
-        valid = token_mask(latent_mask(torch.cat(pictures)[..., 3] > 0.5)).flatten()
-        override = dense_mask(F.pad(valid, (token_count(shape), 0), value=True))
-        unmasked.model_options["transformer_options"]["optimized_attention_override"] = override
+    def floor(self) -> Graph:
+        """Plain text-to-video."""
+        latent = {"samples": torch.zeros(1, 16, *latent_shape(WIDTH, HEIGHT, 81))}
+        return partial(_stock_run, self.plain, *self.prompts, latent)
 
-        phantom = WanPhantomSubjectToVideo.execute(*self.prompts, self.vae, **size, images=rgb).args
-        vace = WanVaceToVideo.execute(*self.prompts, self.vae, **size, strength=1.0, reference_image=rgb).args
-        bernini = BerniniConditioning.execute(*self.prompts, self.vae, **size, reference_images={"0": rgb}).args
-        return {
-            "ours": self.ours(patch(self.wide, SABER), pictures, length),
-            "floor": Graph(self.plain, partial(_stock_run, *self.prompts, empty_latent(shape, 1))),
-            "Phantom": Graph(self.plain, partial(_dual_run, *phantom)),
-            "VACE": Graph(self.vace, partial(_stock_run, *vace[:3])),
-            "Bernini": Graph(self.plain, partial(_stock_run, *bernini)),
-            "dense mask": self.ours(unmasked, pictures, length),
-        }
+    def stock_phantom(self) -> Graph:
+        conds = WanPhantomSubjectToVideo.execute(*self.prompts, self.vae, WIDTH, HEIGHT, 81, 1, self.photos).args
+        return partial(_dual_run, self.plain, *conds)
 
-    def ours(self, model: Any, pictures: list[Tensor], length: int, cfg: float = 5, reference_cfg: float = 1) -> Graph:
-        sockets = {"reference0": torch.cat(pictures)}
-        encoded = SaberEncodeReferences.execute(model, *self.prompts, self.vae, WIDTH, HEIGHT, length, 1, sockets)
-
-        def run(model: Any, steps: int, speed: str = "exact") -> Any:
-            settings = SAMPLING | {"cfg": cfg, "reference_cfg": reference_cfg, "shift": 8.0}
-            return SaberSampler.execute(model, encoded[0], encoded[1], encoded[2], speed, steps, **settings)
-
-        return Graph(model, run)
-
-    def our_phantom(self, pictures: list[Tensor], length: int) -> Graph:
-        return self.ours(patch(self.plain, PHANTOM), pictures, length, cfg=7.5, reference_cfg=5)
+    def stock_bernini(self) -> Graph:
+        """The fastest stock graph: plain CFG, and no side blocks as VACE has."""
+        conds = BerniniConditioning.execute(
+            *self.prompts, self.vae, WIDTH, HEIGHT, 81, 1, reference_images={"0": self.photos}
+        )
+        return partial(_stock_run, self.plain, *conds.args)
 
     @staticmethod
     def _load(weights: dict[str, Tensor]) -> Any:
         model = comfy.sd.load_diffusion_model_state_dict(weights, {"dtype": torch.bfloat16})
         model.model.manual_cast_dtype = None  # On a CPU the host would compute in fp32.
+        if DEVICE.type == "cpu":  # The host then runs the passes singly, so that one of each shape can be timed.
+            model.model.memory_usage_factor = 1e6
         return model
 
 
-def _stock_run(positive: Any, negative: Any, latent: Any, model: Any, steps: int) -> Any:
+def _stock_run(model: Any, positive: Any, negative: Any, latent: Any, watch: Callable[[Any], Any]) -> Any:
     inputs = {"positive": positive, "negative": negative, "latent_image": latent}
-    return stock.KSampler().sample(model=model, steps=steps, cfg=5.0, **inputs, **SAMPLING)
+    return stock.KSampler().sample(model=watch(model), steps=STEPS, cfg=5.0, **inputs, **SAMPLING)
 
 
-def _dual_run(positive: Any, negative: Any, none: Any, latent: Any, model: Any, steps: int) -> Any:
-    guider = custom.DualCFGGuider.execute(model, positive, negative, none, 7.5, 5.0, "regular")[0]
-    sigmas = custom.BasicScheduler.execute(model, "simple", steps, 1.0)[0]
+def _dual_run(model: Any, positive: Any, negative: Any, none: Any, latent: Any, watch: Callable[[Any], Any]) -> Any:
+    guider = custom.DualCFGGuider.execute(watch(model), positive, negative, none, 7.5, 5.0, "regular")[0]
+    sigmas = custom.BasicScheduler.execute(model, "simple", STEPS, 1.0)[0]
     noise, euler = custom.RandomNoise.execute(0)[0], custom.KSamplerSelect.execute("euler")[0]
     return custom.SamplerCustomAdvanced.execute(noise, guider, euler, sigmas, latent)

@@ -49,6 +49,17 @@ def pattern(picture: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return np.stack([_unit(small), _unit(small[:, ::-1])])
 
 
+def outline_iou(frame: np.ndarray, cutout: np.ndarray) -> float:
+    """Of the frame's largest subject with the cut-out's alpha, once their centres and areas are matched."""
+    if not (found := subjects(frame)):
+        return 0.0
+    made, true = found[0], cutout[..., 3] > 127
+    zoom = np.sqrt(true.sum() / made.sum())
+    shift = (np.argwhere(true).mean(axis=0) - zoom * np.argwhere(made).mean(axis=0))[::-1]
+    moved = cv2.warpAffine(made.astype(np.float32), np.column_stack([zoom * np.eye(2), shift]), true.shape[::-1]) > 0.5
+    return float((moved & true).sum() / (moved | true).sum())
+
+
 class Gallery:
     """RGBA cut-outs, among which a subject in a video is looked for."""
 

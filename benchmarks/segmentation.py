@@ -69,7 +69,8 @@ def main(words: list[str]) -> None:
     segmenter = load_sam(download_sam())
 
     def find(photo: np.ndarray) -> np.ndarray:
-        return segmenter.segment(torch.from_numpy(photo) / 255, Hints()).numpy()
+        found = segmenter.segment(torch.from_numpy(photo) / 255, Hints()).subjects
+        return found[0].numpy() if found else np.zeros(photo.shape[:2], bool)
 
     if args.time:
         print_times(find, segmenter.sam)

@@ -1,135 +1,134 @@
-"""Time our sampling beside the stock graphs, interleaved in one run, at 832x480 and Wan 1.3B's width."""
+"""Whole sampling runs at equal steps, beside the stock graphs: 832x480, 81 frames, three subjects, Wan 1.3B's width."""
 
 import argparse
-import statistics
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
+from statistics import fmean
 from typing import Any
+from unittest import mock
 
 import comfy.utils
 import torch
-from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
+from ..saber_core.devices import device_name
+from ..saber_core.model.family import BERNINI, FAMILIES, PHANTOM, SABER
 from ..saber_core.model.geometry import latent_shape, token_count
-from ..saber_core.model.inputs import kept_tokens, latent_mask
-from .graphs import DEVICE, DIM, FFN, HEIGHT, TEXT, WIDTH, Graph, Graphs, subject_picture
+from ..saber_core.sampling import draft
+from .graphs import DEVICE, DIM, FFN, HEIGHT, STEPS, TEXT, WIDTH, Graph, Graphs
 from .shortcuts import easycache
-from .trials import row
+from .studio import make
+from .trials import row, single
 
 GPU = DEVICE.type == "cuda"
-CASES = {
-    "33 frames, 3 subjects": (33, 3, 0),
-    "17 frames, 3 subjects": (17, 3, 0),
-    "81 frames, 3 subjects": (81, 3, 0),
-    "33 frames, 1 subject": (33, 1, 0),
-    "33 frames, 8 subjects": (33, 8, 0),
-    "33 frames, 2 subjects and a scene": (33, 2, 1),
-}
-STOCK = ("Phantom", "VACE", "Bernini")
 
 
-def timed(work: Callable[[], Any]) -> tuple[Any, float, int]:
-    """The result, the seconds it took and, on a GPU, the most memory it added."""
-    if not GPU:
-        started = time.perf_counter()
-        return work(), time.perf_counter() - started, 0
-    torch.cuda.synchronize()
-    torch.cuda.reset_peak_memory_stats()
-    before, started = torch.cuda.memory_allocated(), time.perf_counter()
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    if GPU:
+        torch.cuda.synchronize()
+    started = time.perf_counter()
     result = work()
-    torch.cuda.synchronize()
-    return result, time.perf_counter() - started, torch.cuda.max_memory_allocated() - before
+    if GPU:
+        torch.cuda.synchronize()
+    return result, time.perf_counter() - started
 
 
-def one_step(graph: Graph) -> tuple[float, int]:
-    """A guided step, with all its passes: its seconds, and its peak memory beyond the weights."""
-    readings = []
+@dataclass
+class Clock:
+    """Times runs. On a CPU it computes one pass of each shape, and charges that time for every other like it."""
 
-    def measure(executor: Any, *args: Any) -> Tensor:
-        result, seconds, memory = timed(partial(executor, *args))
-        readings.append((seconds, memory))
-        return result
+    blocks: int
+    passes: dict[Any, tuple[Tensor, float]] = field(default_factory=dict)
 
-    model = graph.model.clone()
-    model.add_wrapper(WrappersMP.PREDICT_NOISE, measure)
-    graph.run(model, 1)
-    return readings[0]
+    def run(self, graph: Graph) -> tuple[float, float]:
+        """The seconds, and the FLOPs of the blocks' matrix products."""
+        owed = flops = 0.0
 
+        def one_pass(apply: Callable[..., Tensor], args: dict[str, Any]) -> Tensor:
+            nonlocal owed, flops
+            conds, work = args["c"], partial(apply, args["input"], args["timestep"], **args["c"])
+            n = token_count(args["input"].shape[2:]) + _reference_tokens(conds)
+            flops += len(args["input"]) * self.blocks * (2 * n * DIM * (6 * DIM + 2 * FFN) + 4 * n * (n + TEXT) * DIM)
+            key = args["input"].shape, n, conds.get("saber_family"), *sorted(conds)
+            if GPU or key not in self.passes:
+                self.passes[key] = timed(work)
+            else:
+                owed += self.passes[key][1]
+            return self.passes[key][0]
 
-def step_flops(pictures: list[Tensor], length: int, blocks: int) -> float:
-    """Matrix products in the blocks, for our two passes."""
-    kept = kept_tokens(latent_mask(torch.cat(pictures)[..., 3] > 0.5), attention_mask=True)
-    n = token_count(latent_shape(WIDTH, HEIGHT, length)) + len(kept)
-    return 2 * blocks * (2 * n * DIM * (6 * DIM + 2 * FFN) + 4 * n * (n + TEXT) * DIM + 4 * TEXT * DIM**2)
+        def watch(model: Any) -> Any:
+            model = model.clone()
+            model.set_model_unet_function_wrapper(one_pass)
+            return model
 
-
-def pictures_for(subjects: int, scenes: int) -> list[Tensor]:
-    return [subject_picture() for _ in range(subjects)] + [subject_picture().clamp(min=0.6) for _ in range(scenes)]
-
-
-def steps_table(graphs: Graphs, cases: list[str], blocks: int, rounds: int) -> dict[str, float]:
-    """Returns the first case's seconds for each graph."""
-    row("case", "graph", "seconds a step", "against ours", "peak GB beyond the weights")
-    medians = []
-    for case in cases:
-        length, subjects, scenes = CASES[case]
-        pictures = pictures_for(subjects, scenes)
-        peers = graphs.all(pictures, length)
-        # A GPU plans its kernels in the first round, which is left out.
-        readings = [{name: one_step(graph) for name, graph in peers.items()} for _ in range(GPU + rounds)][GPU:]
-        seconds = {name: statistics.median(reading[name][0] for reading in readings) for name in peers}
-        for name in peers:
-            memory = f"{readings[-1][name][1] / 1e9:.2f}" if GPU else ""
-            row(case, name, f"{seconds[name]:.3f}", f"{seconds[name] / seconds['ours']:.2f}x", memory)
-        row(case, "ours, TFLOP/s", f"{step_flops(pictures, length, blocks) / seconds['ours'] / 1e12:.2f}", "", "")
-        medians.append(seconds)
-    return medians[0]
+        return timed(partial(graph, watch))[1] + owed, flops
 
 
-def runs_table(graphs: Graphs, case: str, fastest_stock: str) -> None:
-    length, subjects, scenes = CASES[case]
-    pictures = pictures_for(subjects, scenes)
-    peers, phantom = graphs.all(pictures, length), graphs.our_phantom(pictures, length)
-    ours, rival = peers["ours"], peers[fastest_stock]
-    runs = {
-        "ours, fast": partial(ours.run, ours.model, 50, "fast"),
-        "ours on Phantom weights, fast": partial(phantom.run, phantom.model, 50, "fast"),
-        fastest_stock: partial(rival.run, rival.model, 50),
-        f"{fastest_stock} with EasyCache 0.2": partial(rival.run, easycache(rival.model, 0.2), 50),
-    }
-    seconds = {name: timed(run)[1] for name, run in runs.items()}
-    row(f"50 steps, {case}", "seconds", "against ours, fast")
-    for name, taken in seconds.items():
-        row(name, f"{taken:.1f}", f"{taken / seconds['ours, fast']:.2f}x")
+def _reference_tokens(conds: dict[str, Any]) -> int:
+    if "saber_tokens" in conds:
+        return int(conds["saber_tokens"].shape[1])
+    streams = [conds["time_dim_concat"]] if "time_dim_concat" in conds else conds.get("context_latents", [])
+    return sum(token_count(stream.shape[2:]) for stream in streams)
 
 
-def attention_kernels(graph: Graph) -> set[str]:
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        graph.run(graph.model, 1)
-    return {event.key for event in profile.key_averages() if "_scaled_dot_product" in event.key}
+def passes_under_easycache(speed: str) -> tuple[float, float]:
+    """The small and the full passes that EasyCache leaves to compute, of a three-pass run.
+
+    What it skips depends on the weights, and random ones say nothing, so this runs the demo with 832x480's switch.
+    """
+    settings = {"steps": STEPS, "speed": speed, "cfg": 3.0, "reference_cfg": 2.0}
+    with mock.patch.object(draft, "switch_level", return_value=draft.switch_level(latent_shape(WIDTH, HEIGHT, 81))):
+        videos = [
+            make(single(number, settings=settings, patch=partial(easycache, threshold=0.2))) for number in range(4)
+        ]
+    return fmean(video.small_passes for video in videos), fmean(video.passes - video.small_passes for video in videos)
 
 
 @torch.inference_mode()
 def main(words: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--blocks", type=int, default=30 if GPU else 2)
-    parser.add_argument("--rounds", type=int, default=2 if GPU else 1)
-    parser.add_argument("--cases", type=int, default=len(CASES) if GPU else 1, help="how many of the cases to run")
-    parser.add_argument("--whole-runs", action=argparse.BooleanOptionalAction, default=GPU)
+    parser.add_argument("--blocks", type=int, default=30 if GPU else 1)
     args = parser.parse_args(words)
     comfy.utils.set_progress_bar_enabled(False)
-    print(torch.cuda.get_device_name() if GPU else f"{torch.get_num_threads()} CPU threads", "torch", torch.__version__)
+    print(f"{device_name(DEVICE)}, {torch.get_num_threads()} thread(s), torch {torch.__version__}")
+    graphs, clock = Graphs(args.blocks), Clock(args.blocks)
 
-    graphs, cases = Graphs(args.blocks), list(CASES)[: args.cases]
-    seconds = steps_table(graphs, cases, args.blocks, args.rounds)
-    if args.whole_runs:
-        runs_table(graphs, cases[0], min(STOCK, key=seconds.__getitem__))
-    if GPU:
-        peers = graphs.all(pictures_for(3, 0), 17)
-        for name in ("ours", "dense mask"):
-            print(f"attention kernels, {name}:", *attention_kernels(peers[name]))
-        square = torch.randn(8192, 8192, device=DEVICE, dtype=torch.bfloat16)
-        taken = min(timed(lambda: square @ square)[1] for _ in range(10))
-        print(f"a large bf16 matrix product: {2 * 8192**3 / taken / 1e12:.0f} TFLOP/s")
+    Clock(args.blocks).run(graphs.ours(SABER, length=1))  # warms up
+    floor, floor_flops = clock.run(graphs.floor())
+    row("family", "exact, seconds", "draft, seconds", "gain", "exact against its arithmetic")
+    exact, drafted = {}, {}
+    for name, family in FAMILIES.items():
+        (exact[name], flops), (drafted[name], _) = (
+            clock.run(graphs.ours(family, speed)) for speed in ("exact", "draft")
+        )
+        cost = exact[name] / (floor * flops / floor_flops)
+        row(
+            name,
+            f"{exact[name]:.0f}",
+            f"{drafted[name]:.0f}",
+            f"{exact[name] / drafted[name]:.2f}x",
+            f"{cost - 1:+.1%}",
+        )
+
+    def compare(what: str, ours: float, theirs: float) -> None:
+        row(what, f"{ours:.0f}", f"{theirs:.0f}", f"{theirs / ours:.2f}x")
+
+    row("comparison", "ours, seconds", "the other, seconds", "gain")
+    phantom = clock.run(graphs.stock_phantom())[0]
+    compare("exact Phantom, against the stock Phantom graph", exact["phantom"], phantom)
+    compare("draft Phantom, against the same", drafted["phantom"], phantom)
+    each = [seconds / key[0][0] for key, (_, seconds) in clock.passes.items() if key[2] == PHANTOM.name]
+    (small, full), (_, stock) = passes_under_easycache("draft"), passes_under_easycache("exact")
+    counts = f"{small:.0f} small and {full:.0f} full passes against {stock:.0f}"
+    compare(
+        f"the same with EasyCache on both: {counts}",
+        small * min(each) + full * max(each),
+        phantom * stock / (3 * STEPS),
+    )
+    compare("exact Saber, against the same", exact["saber"], phantom)
+    compare("draft Saber, against the stock Bernini graph", drafted["saber"], clock.run(graphs.stock_bernini())[0])
+    for length in (81, 33):
+        boxes, whole = (clock.run(graphs.ours(BERNINI, length=length, boxes=on))[0] for on in (True, False))
+        compare(f"exact Bernini with box crops, against whole pictures, {length} frames", boxes, whole)

@@ -3,7 +3,7 @@
 import argparse
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,11 @@ import nodes as stock
 import numpy as np
 import torch
 
-from ..nodes.sampling import SaberEncodeReferences, SaberSampler
+from ..nodes.encoding import SaberEncodeReferences
+from ..nodes.sampling import SaberSampler
 from ..saber_core.demo import loader as demo
 from ..saber_core.demo.assets import CODEC, MODEL
-from ..saber_core.demo.settings import FRAMES, SAMPLER, SIDE
+from ..saber_core.demo.settings import FRAMES, SAMPLING, SIDE
 from ..saber_core.references.fit import to_bytes
 from .workers import pool
 
@@ -33,6 +34,8 @@ class Job:
     side: int = SIDE
     length: int = FRAMES
     patch: Callable[[Any], Any] | None = None
+    strengths: str = ""
+    start_frames: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Video:
     frames: np.ndarray
     """`[T, H, W, 3]` uint8: every fourth frame"""
     passes: int
+    small_passes: int = 0
 
     @property
     def middle(self) -> np.ndarray:
@@ -47,11 +51,14 @@ class Video:
 
 
 class Studio:
-    def __init__(self, workers: int = 0, bf16: bool = False) -> None:
+    def __init__(self, workers: int = 0, bf16: bool = False, **changes: Any) -> None:
+        """`changes` are for every job."""
+        self.changes = changes
         self.one = partial(make, bf16=bf16)
         self.pool = pool(workers) if workers else None
 
     def make(self, jobs: Sequence[Job]) -> list[Video]:
+        jobs = [replace(job, **self.changes) for job in jobs]
         return list(self.pool.map(self.one, jobs) if self.pool else map(self.one, jobs))
 
 
@@ -69,13 +76,22 @@ def make(job: Job, bf16: bool = False) -> Video:
     model = job.patch(model) if job.patch else model
     positive, negative = (stock.CLIPTextEncode().encode(clip, text)[0] for text in (job.prompt, ""))
     sockets = {f"reference{index}": torch.tensor(image)[None] / 255 for index, image in enumerate(job.references)}
-    encoded = SaberEncodeReferences.execute(model, positive, negative, vae, job.side, job.side, job.length, 1, sockets)
+    start = None if job.start_frames is None else torch.tensor(job.start_frames) / 255
+    video = job.side, job.side, job.length, 1
+    encoded = SaberEncodeReferences.execute(model, positive, negative, vae, *video, sockets, start, job.strengths)
 
-    passes = []
-    settings = {**SAMPLER, "seed": job.seed, "scheduler": "simple", "denoise": 1.0, "speed": "exact", **job.settings}
-    with model.model.diffusion_model.head.register_forward_pre_hook(lambda _, args: passes.append(len(args[0]))):
-        latent = SaberSampler.execute(model, *encoded.args[:3], **settings)[0]
-    return Video(to_bytes(stock.VAEDecode().decode(vae, latent)[0][::4]), sum(passes))
+    passes: list[Any] = []
+    own = {name: getattr(SAMPLING, name) for name in ("steps", "cfg", "reference_cfg", "shift", "sampler_name")}
+    settings = {**own, "seed": job.seed, "scheduler": "simple", "denoise": 1.0, "speed": "exact", **job.settings}
+    with model.model.diffusion_model.patch_embedding.register_forward_pre_hook(
+        lambda _, args: passes.extend(x.shape[-1] for x in args[0])
+    ):
+        latent = SaberSampler.execute(model, encoded[0], encoded[1], encoded[2][0], **settings)[0]
+    return Video(
+        to_bytes(stock.VAEDecode().decode(vae, latent)[0][::4]),
+        len(passes),
+        sum(side < job.side // 8 for side in passes),
+    )
 
 
 @cache
@@ -83,6 +99,7 @@ def _loaded(path: Path, bf16: bool) -> tuple[Any, Any, Any]:
     comfy.utils.set_progress_bar_enabled(False)
     if not Path(folder_paths.get_temp_directory()).is_relative_to(tempfile.gettempdir()):
         folder_paths.set_temp_directory(_previews().name)
+        folder_paths.set_user_directory(_previews().name)
     model = demo.load_model(path)
     if bf16:
         model.set_model_compute_dtype(torch.bfloat16)

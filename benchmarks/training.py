@@ -99,7 +99,7 @@ def cached_clip(folder: Path, frames: int) -> cache.CachedClips:
     jpegs = cache.pack_frames(np.stack([some_frame()] * frames))
     cache.write_clip(clip, torch.randn(16, *latent_shape(WIDTH, HEIGHT, frames)), jpegs)
     cache.write_text(text, torch.randn(60, 4096))
-    return cache.CachedClips([(clip, text)], text, TEXT)
+    return cache.CachedClips([("clip", clip, text)], text, TEXT)
 
 
 def step_table(folder: Path, blocks: int, rounds: int) -> None:
@@ -115,7 +115,7 @@ def step_table(folder: Path, blocks: int, rounds: int) -> None:
         objective = Objective(network, clips, vae, accelerator.device, bf16=True)
         batches = iter(loader(clips, [0], config, 0, 0, 1, pin=GPU))
         while True:
-            result, seconds, _ = timed(partial(take_step, config, 1, objective, batches, optimizers, accelerator))
+            result, seconds = timed(partial(take_step, config, 1, objective, batches, optimizers, accelerator))
             yield seconds, result[2]
 
     with wan.differentiable():

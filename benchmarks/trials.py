@@ -10,12 +10,14 @@ import torch
 
 from ..saber_core.demo.build.clips import BACKDROPS, UNSEEN
 from ..saber_core.demo.build.subjects import Subject, draw_subject
-from ..saber_core.demo.settings import SCALES, SIDE
-from ..saber_core.references.fit import fit, to_bytes
+from ..saber_core.demo.settings import SIDE
+from ..saber_core.demo.stage import spots
+from ..saber_core.references.fit import Placement, fit, to_bytes
 from . import judge
 from .studio import Job, Video
 
 GALLERY = 32
+ALONE = spots(["middle"])[0].size
 MOTIONS = {
     **{heading: f"moving {heading}" for heading in ("left", "right", "up", "down")},
     "still": "standing still",
@@ -29,10 +31,15 @@ def subject(number: int) -> Subject:
 
 
 def reference(
-    number: int, scale: float = SCALES[1], turn: float = 0.0, side: int = SIDE, position: float = 0.0
+    number: int, scale: float = ALONE, turn: float = 0.0, side: int = SIDE, position: float = 0.0
 ) -> np.ndarray:
     view = torch.tensor(subject(number).view(turn)) / 255
-    return to_bytes(fit(view, side, side, crop_to_subject=True, scale=scale, position=position))
+    return to_bytes(fit(view, side, side, placement=Placement(True, scale, position)))
+
+
+def cutout(number: int) -> np.ndarray:
+    """As an artist gives it: not at the video's size, so the nodes place it."""
+    return np.pad(subject(number).view(), ((0, 9), (5, 0), (0, 0)))
 
 
 def peers(number: int) -> range:
@@ -62,6 +69,7 @@ class Scores:
     pattern: float
     likeness: float
     prompt: float
+    outline: float
 
 
 def score(videos: Sequence[Video]) -> Scores:
@@ -71,7 +79,13 @@ def score(videos: Sequence[Video]) -> Scores:
         middle, own, among = video.middle, number % GALLERY, gallery(peers(number))
         followed = (judge.motion(video.frames), judge.background(middle)) == setting(number)
         rows.append(
-            [among.nearest(middle) == own, among.nearest_pattern(middle) == own, among.likeness(middle)[own], followed]
+            [
+                among.nearest(middle) == own,
+                among.nearest_pattern(middle) == own,
+                among.likeness(middle)[own],
+                followed,
+                judge.outline_iou(middle, reference(number)),
+            ]
         )
     return Scores(*np.mean(rows, axis=0).tolist())
 

@@ -2,12 +2,15 @@
 
 from comfy_api.latest import ComfyExtension, io
 
+from ..saber_core.demo.assets import MODEL
 from ..saber_core.errors import SaberError
+from ..saber_core.host.routes import add_routes
 from ..saber_core.host.samples import install_samples
 from ..saber_core.host.segmenter import register_folder
+from .encoding import SaberEncodeReferences
 from .loaders import SaberLoadDemo, SaberLoadModel, SaberLoadSAM, SaberPatchModel
-from .references import SaberPadReference, SaberSegmentReference
-from .sampling import SaberEncodeReferences, SaberSampler
+from .references import SaberLoadReference, SaberPadReference, SaberSegmentReference
+from .sampling import SaberSampler
 
 
 class SaberExtension(ComfyExtension):
@@ -16,6 +19,7 @@ class SaberExtension(ComfyExtension):
         SaberError.__module__ = "builtins"
         register_folder()
         install_samples()
+        add_routes({"SaberLoadDemo": MODEL})
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [
@@ -23,6 +27,7 @@ class SaberExtension(ComfyExtension):
             SaberPatchModel,
             SaberLoadDemo,
             SaberLoadSAM,
+            SaberLoadReference,
             SaberSegmentReference,
             SaberPadReference,
             SaberEncodeReferences,

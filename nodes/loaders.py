@@ -1,5 +1,6 @@
 """Nodes that load or adapt weights."""
 
+from pathlib import Path
 from typing import Any
 
 import folder_paths
@@ -7,8 +8,9 @@ from comfy_api.latest import io
 
 from ..saber_core.demo import loader as demo
 from ..saber_core.host import loading, segmenter
+from ..saber_core.host.wiring import tell
 from ..saber_core.model.family import FAMILIES
-from .common import CATEGORY, Segmenter
+from .common import CATEGORY, MODEL_ALIASES, Segmenter
 
 NO_ADAPTER = "none"
 
@@ -17,7 +19,13 @@ def family_input() -> io.Input:
     return io.Combo.Input(
         "family",
         options=["auto", *FAMILIES],
-        tooltip="auto reads the metadata that `saber train` writes. Phantom's files have none: choose phantom.",
+        tooltip="auto reads the metadata that `saber train` writes, or else the file's name, and says what it chose.",
+    )
+
+
+def ignore_name_input() -> io.Input:
+    return io.Boolean.Input(
+        "ignore_name", default=False, optional=True, tooltip="Insists on family, whatever the file is called."
     )
 
 
@@ -32,8 +40,9 @@ class SaberLoadModel(io.ComfyNode):
             node_id="SaberLoadModel",
             display_name="Load Saber Model",
             category=CATEGORY,
-            description="Loads a Saber checkpoint, Wan 2.1 T2V with a Saber adapter, or Phantom. "
-            "No Saber weights are published: `saber train` makes them.",
+            description="Loads reference-to-video weights: Bernini-R, RefAlign, SkyReels-V3, Phantom, or your own "
+            "from `saber train`.",
+            search_aliases=MODEL_ALIASES,
             inputs=[
                 io.Combo.Input(
                     "model_name",
@@ -51,14 +60,25 @@ class SaberLoadModel(io.ComfyNode):
                     options=["default", "fp8_e4m3fn", "fp8_e4m3fn_fast", "fp8_e5m2"],
                     tooltip="As in Load Diffusion Model: fp8 halves the weights' memory.",
                 ),
+                ignore_name_input(),
             ],
             outputs=[model_output()],
         )
 
     @classmethod
-    def execute(cls, model_name: str, family: str, adapter_name: str, weight_dtype: str) -> io.NodeOutput:
+    def fingerprint_inputs(cls, model_name: str | None, adapter_name: str | None, **others: Any) -> Any:
+        """A checkpoint that is replaced under its name is loaded again."""
+        named = (loading.FOLDER, model_name), ("loras", adapter_name)
+        paths = [folder_paths.get_full_path(folder, name) for folder, name in named if name]
+        return [Path(path).stat().st_mtime_ns for path in paths if path]
+
+    @classmethod
+    def execute(
+        cls, model_name: str, family: str, adapter_name: str, weight_dtype: str, ignore_name: bool = False
+    ) -> io.NodeOutput:
         adapter = None if adapter_name == NO_ADAPTER else adapter_name
-        return io.NodeOutput(loading.load_model(model_name, family, adapter, weight_dtype))
+        model, said = loading.load_model(model_name, family, adapter, weight_dtype, ignore_name)
+        return io.NodeOutput(model, ui=tell([said]))
 
 
 class SaberPatchModel(io.ComfyNode):
@@ -69,13 +89,19 @@ class SaberPatchModel(io.ComfyNode):
             display_name="Use Model as Saber",
             category=CATEGORY,
             description="Makes a MODEL from any loader, GGUF included, read the references from Encode References.",
-            inputs=[io.Model.Input("model", tooltip="Saber or Phantom weights, from any loader."), family_input()],
+            search_aliases=MODEL_ALIASES,
+            inputs=[
+                io.Model.Input("model", tooltip="Reference weights, from any loader."),
+                family_input(),
+                ignore_name_input(),
+            ],
             outputs=[model_output()],
         )
 
     @classmethod
-    def execute(cls, model: Any, family: str) -> io.NodeOutput:
-        return io.NodeOutput(loading.patch_loaded_model(model, family))
+    def execute(cls, model: Any, family: str, ignore_name: bool = False) -> io.NodeOutput:
+        model, said = loading.patch_loaded_model(model, family, ignore_name)
+        return io.NodeOutput(model, ui=tell([said]))
 
 
 class SaberLoadDemo(io.ComfyNode):
@@ -89,7 +115,7 @@ class SaberLoadDemo(io.ComfyNode):
             "It shows the method at work, and is not the paper's model.",
             outputs=[
                 model_output(),
-                io.Clip.Output(tooltip="Knows a few dozen words, and lists them when it meets another."),
+                io.Clip.Output(tooltip="Reads subjects, colours, places, a motion and a background."),
                 io.Vae.Output(tooltip="The demo's own codec. It does not fit other Wan models."),
             ],
         )
@@ -107,6 +133,7 @@ class SaberLoadSAM(io.ComfyNode):
             display_name="Load SAM",
             category=CATEGORY,
             description="Loads Segment Anything (ViT-B, L or H) for Segment Reference.",
+            search_aliases=["segment anything", "cut out"],
             inputs=[
                 io.Combo.Input(
                     "sam_name",

@@ -1,20 +1,73 @@
-"""Nodes that prepare one reference picture. Neither needs a diffusion model."""
+"""Nodes that prepare one reference picture. None needs a diffusion model."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+import folder_paths
+import torch
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..saber_core.host import pictures, wiring
+from ..saber_core.demo import grammar
+from ..saber_core.files import content_hash
+from ..saber_core.host import cutting, pictures, wiring
 from ..saber_core.model.family import GREY, WHITE
-from .common import CATEGORY, Segmenter, canvas_inputs, reference_outputs, reference_result, switched_off
+from ..saber_core.references.files import SUFFIXES
+from ..saber_core.references.fit import Placement, size_of, within
+from ..saber_core.references.sheet import sheet
+from .common import CATEGORY, Segmenter, shown, side_input
 
 FILLS = {"grey": GREY, "white": WHITE, "black": 0.0}
+OFF = "switched off: no image is connected"
+MAX_LOADED_PIXELS = 2_500_000
+"""Six times an 832x480 frame. Sixteen references of this size, and their cut-outs, take about 1 GB."""
 
 
 def image_input(tooltip: str) -> io.Input:
-    # Optional, so that muting the Load Image before it switches the reference off and leaves the graph valid.
+    # Optional, so that muting the loader before it switches the reference off and leaves the graph valid.
     return io.Image.Input("image", optional=True, tooltip=f"{tooltip} Mute its source to switch this reference off.")
+
+
+def reference_outputs() -> list[io.Output]:
+    return [
+        io.Image.Output(display_name="reference", tooltip="RGBA, whose alpha is the subject."),
+        io.Mask.Output(display_name="mask", tooltip="The reference's alpha: 1 on the subject, 0 elsewhere."),
+    ]
+
+
+class SaberLoadReference(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        files = [path for path in Path(folder_paths.get_input_directory()).glob("*") if path.suffix.lower() in SUFFIXES]
+        return io.Schema(
+            node_id="SaberLoadReference",
+            display_name="Load Reference",
+            category=CATEGORY,
+            description="Loads a photo or a cut-out, upright and in its true colours, with its transparency.",
+            search_aliases=["load image", "photo", "heic", "avif"],
+            inputs=[
+                io.Combo.Input(
+                    "image",
+                    options=sorted(path.name for path in files),
+                    upload=io.UploadType.image,
+                    tooltip="JPEG, PNG, HEIC, AVIF, WebP and more. Paint in the mask editor to keep only that part.",
+                )
+            ],
+            outputs=[io.Image.Output(tooltip="At most 2.5 megapixels. RGBA if the file has transparency.")],
+        )
+
+    @classmethod
+    def validate_inputs(cls, image: str | None) -> bool | str:
+        return image is None or folder_paths.exists_annotated_filepath(image) or f"There is no {image}. Upload it."
+
+    @classmethod
+    def fingerprint_inputs(cls, image: str | None) -> Any:
+        return image and content_hash(Path(folder_paths.get_annotated_filepath(image)))
+
+    @classmethod
+    def execute(cls, image: str) -> io.NodeOutput:
+        return io.NodeOutput(pictures.load(Path(folder_paths.get_annotated_filepath(image)), MAX_LOADED_PIXELS))
 
 
 class ReferenceNode(io.ComfyNode):
@@ -24,8 +77,15 @@ class ReferenceNode(io.ComfyNode):
 
     @classmethod
     def switched_off(cls) -> io.NodeOutput:
-        wiring.check_not_starved(cls.hidden)
-        return switched_off()
+        """Encode References skips this result."""
+        wiring.check_not_starved(wiring.graph_of(cls.hidden))
+        return io.NodeOutput(None, None, ui=shown(sheet([torch.zeros(1, 4, 4)], [OFF]), [OFF]))
+
+    @staticmethod
+    def result(references: Tensor, captions: Sequence[str], **more: Any) -> io.NodeOutput:
+        """For `[B, H, W, 4]` references."""
+        preview = shown(sheet(list(references), captions), captions)
+        return io.NodeOutput(references, references[..., 3], ui=preview | more)
 
 
 class SaberSegmentReference(ReferenceNode):
@@ -35,24 +95,26 @@ class SaberSegmentReference(ReferenceNode):
             node_id="SaberSegmentReference",
             display_name="Segment Reference",
             category=CATEGORY,
-            description="Cuts the subject out of a picture, by its transparency, a mask or a segmenter.",
+            description="Cuts the subject out of a picture, by your clicks, its transparency, a mask or a segmenter.",
+            search_aliases=["cut out", "cutout", "remove background", "sam", "character sheet"],
             is_output_node=True,
             inputs=[
                 image_input("Any size. Each image of a batch is one reference."),
                 io.Combo.Input(
                     "mode",
-                    options=["subject", "scene"],
-                    tooltip="subject cuts out a person or thing. scene keeps the whole picture, as a setting.",
+                    options=["subject", "scene", "box"],
+                    tooltip="subject cuts out a person or thing. scene keeps the whole picture, as a setting. "
+                    "box keeps the rectangle round the subject, with its real background.",
                 ),
                 io.Mask.Input(
                     "mask",
                     optional=True,
-                    tooltip="Connect Load Image's MASK: it holds a cut-out's transparency, and what you paint.",
+                    tooltip="A mask from another node. Several for one picture give a reference each.",
                 ),
                 io.Combo.Input(
                     "mask_marks",
                     options=["auto", "subject", "background"],
-                    tooltip="What the mask's 1 means. auto says in the preview which it chose, and asks if unsure.",
+                    tooltip="What the mask's 1 means. auto goes by the node that it comes from.",
                 ),
                 io.MultiType.Input(
                     "segmenter",
@@ -69,6 +131,12 @@ class SaberSegmentReference(ReferenceNode):
                 io.String.Input(
                     "box", default="", optional=True, tooltip='For SAM: "x0,y0,x1,y1" round the subject, in pixels.'
                 ),
+                io.Boolean.Input(
+                    "split",
+                    default=False,
+                    optional=True,
+                    tooltip="Makes each clicked thing, or each figure of a character sheet, its own reference.",
+                ),
             ],
             outputs=reference_outputs(),
         )
@@ -83,10 +151,20 @@ class SaberSegmentReference(ReferenceNode):
         segmenter: Any = None,
         points: str = "",
         box: str = "",
+        split: bool = False,
     ) -> io.NodeOutput:
         if image is None:
             return cls.switched_off()
-        return reference_result(*pictures.segment(image, mode == "scene", mask, mask_marks, segmenter, points, box))
+        graph = wiring.graph_of(cls.hidden)
+        grammar.check_prompts(graph)  # The host runs this node first, and SAM is a long wait for a typing mistake.
+        picture = cutting.Wired(image, wiring.origin_of(graph, "image"))
+        marks = None if mask is None else cutting.Wired(mask, wiring.origin_of(graph, "mask"))
+        references, captions = cutting.segment(picture, marks, mask_marks, mode, segmenter, points, box, split)
+        if picture.origin or segmenter is None:
+            return cls.result(references, captions)
+        # The web UI has no file to show for clicking on.
+        (copy,) = shown(within(image[0], 768, 768, GREY, Placement())[..., :3], [])["images"]
+        return cls.result(references, captions, saber_source=[{**copy, "size": size_of(image[0])}])
 
 
 class SaberPadReference(ReferenceNode):
@@ -100,7 +178,8 @@ class SaberPadReference(ReferenceNode):
             is_output_node=True,
             inputs=[
                 image_input("RGBA from Segment Reference, or RGB for a scene."),
-                *canvas_inputs(),
+                side_input("width", 832, "The frame's width, a multiple of 16."),
+                side_input("height", 480, "The frame's height, a multiple of 16."),
                 io.Boolean.Input(
                     "crop_to_subject",
                     default=False,
@@ -128,15 +207,29 @@ class SaberPadReference(ReferenceNode):
                     optional=True,
                     tooltip="Where it stands in the padding: -1 is left, 0 the centre and 1 right.",
                 ),
+                io.Boolean.Input(
+                    "pad",
+                    default=True,
+                    optional=True,
+                    tooltip="Off, the picture keeps its own shape, and width and height only bound its size.",
+                ),
             ],
             outputs=reference_outputs(),
         )
 
     @classmethod
     def execute(
-        cls, width: int, height: int, fill: str, image: Tensor | None = None, **placement: Any
+        cls,
+        width: int,
+        height: int,
+        crop_to_subject: bool,
+        scale: float,
+        fill: str,
+        image: Tensor | None = None,
+        position: float = 0.0,
+        pad: bool = True,
     ) -> io.NodeOutput:
         if image is None:
             return cls.switched_off()
-        fitted = pictures.pad(image, width, height, FILLS[fill], **placement)
-        return reference_result(fitted, [f"{width}x{height}"] * len(fitted))
+        fitted = pictures.pad(image, width, height, FILLS[fill], Placement(crop_to_subject, scale, position), pad)
+        return cls.result(fitted, ["{}x{}".format(*size_of(picture)) for picture in fitted])

@@ -13,6 +13,8 @@ from typing import Any
 
 from .errors import SaberError
 
+SLICES, SLICE_BYTES = 256, 16384
+
 
 def read_text(path: Path) -> str:
     """The file's UTF-8 text, without a byte-order mark and with every line ending as `\\n`."""
@@ -64,3 +66,11 @@ def content_hash(path: Path) -> str:
 def _hash_file(path: Path, *_version: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def sampled_hash(path: Path) -> str:
+    """A hash of a weights file's size and of slices from all over it. Training changes every tensor."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        slices = [(file.seek(size * part // SLICES), file.read(SLICE_BYTES))[1] for part in range(SLICES)]
+    return digest(str(size).encode() + b"".join(slices))

@@ -8,14 +8,17 @@ from .model.family import MAX_REFERENCES
 
 Graph = dict[str, dict[str, Any]]
 
-ENCODE, SEGMENT, PAD = "SaberEncodeReferences", "SaberSegmentReference", "SaberPadReference"
+H3 = "MiniMaxH3ReferenceToVideo"
+ENCODE, SAMPLER = "SaberEncodeReferences", "SaberSampler"
+LOAD, SEGMENT, PAD = "SaberLoadReference", "SaberSegmentReference", "SaberPadReference"
 SOCKETS = {
     ENCODE: [f"references.reference{index}" for index in range(MAX_REFERENCES)],
     "BerniniConditioning": [f"reference_images.reference_image_{index}" for index in range(8)],
     "WanVaceToVideo": ["reference_image"],
+    H3: [f"ref_images.ref_image_{index}" for index in range(9)],
 }
 """The nodes that take references, each with its sockets in order."""
-VIDEO_INPUTS = ("control_video", "source_video", "reference_video")
+VIDEO_INPUTS = ("control_video", "source_video", "reference_video", "ref_videos.ref_video_0")
 """With one of these, a stock node has work to do without any reference."""
 
 

@@ -1,28 +1,26 @@
-"""The one reader of users' tables: CSV, TSV and JSON Lines."""
+"""Users' tables as rows of named cells: CSV, TSV, JSON Lines and Excel. A file reads cleanly, or says why not."""
 
-import csv
-import io
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import islice, pairwise
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from .errors import SaberError
 from .files import read_text
+from .grids import Grid, delimited_grids, sheet_grids
 
 Aliases = Mapping[str, Sequence[str]]
 
-HEADER_SEARCH_LINES = 50
 # Separators count only after a file's suffix, so that a name may hold a comma.
 BETWEEN_PATHS = re.compile(r"""(?:(?<=\.\w{3})|(?<=\.\w{4}))["\s]*[;|,\n][;|,\s]*""")
 # "42.0" is how spreadsheets and pandas write 42; "1.000" may be a thousand.
 WHOLE_NUMBER = re.compile(r"([+-]?\d{1,30})(?:[.,]0{1,2})?")
-NUMBER_OR_FILE = re.compile(r"[\d.,x ]*|.*\.\w{2,4}", re.DOTALL)
+HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -42,9 +40,14 @@ class Row:
     def error(self, message: str) -> SaberError:
         return SaberError(f"{self.where}: {message}")
 
+    def values(self, column: str) -> Sequence[str]:
+        if self.problem:
+            raise self.error(self.problem)
+        return self.cells.get(column, ())
+
     def text(self, column: str) -> str:
         """The trimmed cell, or "" if it is empty or absent."""
-        values = self._values(column)
+        values = self.values(column)
         if len(values) > 1:
             raise self.error(f"{column} has {len(values)} values. Give one.")
         return values[0] if values else ""
@@ -58,21 +61,16 @@ class Row:
             )
         return int(match[1])
 
-    def path(self, column: str) -> Path:
-        """The file that the cell names, relative to the table."""
+    def number(self, column: str) -> float | None:
         if not (text := self.text(column)):
-            raise self.error(f"{column} is empty. Name a file.")
-        return resolve_path(self.table, text)
+            return None
+        if not re.fullmatch(r"\d{0,15}\.?\d+|\d{1,15},\d\d?", text):
+            raise self.error(f"{column} is {text!r}. Write a number such as 4.5.")
+        return float(text.replace(",", "."))
 
     def paths(self, column: str) -> list[Path]:
-        """The files of a list column: a JSON list, numbered columns, or names joined by `;`, `|` or `,`."""
-        names = [name for value in self._values(column) for name in BETWEEN_PATHS.split(value)]
-        return [resolve_path(self.table, name) for name in names if name]
-
-    def _values(self, column: str) -> Sequence[str]:
-        if self.problem:
-            raise self.error(self.problem)
-        return self.cells.get(column, ())
+        """The files of a list column, relative to the table."""
+        return [resolve_path(self.table, name) for name in self.values(column)]
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,8 @@ class Columns:
 
     required: Aliases
     optional: Aliases = field(default_factory=dict)
-    lists: Collection[str] = ()  # these may be spread over numbered columns: reference1, reference2
+    lists: Collection[str] = ()
+    """Of files: a JSON list, numbered columns such as reference1, or names joined by `;`, `|` or `,`."""
 
     def canonical(self, heading: str) -> str | None:
         key = _key(heading)
@@ -93,35 +92,49 @@ class Columns:
         columns = {**self.required, **self.optional}
         return {_key(alias): name for name, aliases in columns.items() for alias in (name, *aliases)}
 
-    def missing(self, headings: Iterable[str]) -> list[str]:
-        found = set(map(self.canonical, headings))
-        return [name for name in self.required if name not in found]
+    def is_header(self, cells: Iterable[Any]) -> bool:
+        return self.required.keys() <= {self.canonical(str(cell)[:40]) for cell in cells}
 
     def row(self, table: Path, place: str, pairs: Iterable[tuple[str, Any]]) -> Row:
         """A row from (heading, value) pairs, whose values are text or parsed JSON."""
+        pairs = list(pairs)
+        headings = {_key(heading) for heading, _ in pairs}
         cells: dict[str, list[str]] = {}
         ignored = []
         for heading, value in pairs:
-            items = [item for item in (value if isinstance(value, list) else [value]) if item is not None]
-            texts = [text for item in items if (text := str(item).strip())]
-            if (name := self.canonical(heading)) is None:
-                ignored += [heading.strip()] if texts and heading.strip() else []
-            elif any(isinstance(item, dict | list | bool) for item in items):
-                return Row(table, place, problem=f"{heading} is {json.dumps(value)[:60]}. Give text or a number.")
+            items = value if isinstance(value, list) else [value]
+            texts = [text for item in items if (text := _as_text(item))]
+            name = self.canonical(heading)
+            # A column of the very name wins over one that merely may mean it, as description may mean caption.
+            if name is None or (name not in self.lists and _key(heading) != _key(name) and _key(name) in headings):
+                ignored += [heading.strip()] if texts else []
+            elif not all(isinstance(item, str | int | float | None) and not isinstance(item, bool) for item in items):
+                advice = "Give text or a number (in a spreadsheet, format the cell as text)."
+                return Row(table, place, problem=f"{heading} is {str(value)[:60]!r}. {advice}")
+            elif any(map(HALF_CHARACTER.search, texts)):
+                return Row(table, place, problem=f"{heading} holds half of an emoji. Delete or retype it.")
             else:
-                cells.setdefault(name, []).extend(texts)
+                joined = name in self.lists and isinstance(value, str)
+                cells.setdefault(name, []).extend(filter(None, BETWEEN_PATHS.split(value.strip())) if joined else texts)
         return Row(table, place, cells, ignored)
 
 
 def read_rows(path: Path, columns: Columns) -> list[Row]:
     """The table's records in order, without empty ones. Raises if the file as a whole cannot be read."""
-    return parse_rows(path, read_text(path), columns)
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        grids = sheet_grids(path, columns.is_header)
+    elif (text := read_text(path)).lstrip().startswith("{") or path.suffix.lower() in (".jsonl", ".ndjson"):
+        return list(_json_rows(path, text, columns))
+    else:
+        grids = delimited_grids(path, text, columns.is_header)
+    if not grids:
+        wanted = ", ".join(" or ".join((name, *aliases)) for name, aliases in columns.required.items())
+        raise SaberError(f"{path} does not begin with a header row. Its first row must name these columns: {wanted}.")
+    return list(_grid_rows(path, grids[0], columns))
 
 
-def parse_rows(path: Path, text: str, columns: Columns) -> list[Row]:
-    """As `read_rows`, for text already read from `path`."""
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson") or text.lstrip().startswith("{")
-    return list((_json_rows if is_json else _delimited_rows)(path, text, columns))
+def ignored_columns(rows: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys(HALF_CHARACTER.sub("?", heading) for row in rows for heading in row.ignored))
 
 
 def resolve_path(table: Path, cell: str) -> Path:
@@ -133,8 +146,16 @@ def resolve_path(table: Path, cell: str) -> Path:
     return next(filter(Path.exists, paths), paths[0]) if len(paths) > 1 else paths[0]
 
 
+@lru_cache(maxsize=4096)
 def _key(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.casefold())
+
+
+def _as_text(value: Any) -> str:
+    """pandas writes an empty cell as NaN, and the whole numbers of its column as floats."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() and value < 2**53 else value).strip()
 
 
 def _json_rows(path: Path, text: str, columns: Columns) -> Iterator[Row]:
@@ -145,9 +166,9 @@ def _json_rows(path: Path, text: str, columns: Columns) -> Iterator[Row]:
         place = f"line {number}"
         try:
             record = json.loads(line)
-        except json.JSONDecodeError as error:
+        except (ValueError, RecursionError) as error:
             hint = "Write one JSON object on each line, with / in paths."
-            yield Row(path, place, problem=f"not JSON ({error.msg}, column {error.colno}). {hint}")
+            yield Row(path, place, problem=f"not JSON ({getattr(error, 'msg', 'too large')}). {hint}")
             continue
         if isinstance(record, dict):
             yield columns.row(path, place, record.items())
@@ -155,69 +176,22 @@ def _json_rows(path: Path, text: str, columns: Columns) -> Iterator[Row]:
             yield Row(path, place, problem="not a JSON object. Write one {...} on each line.")
 
 
-def _delimited_rows(path: Path, text: str, columns: Columns) -> Iterator[Row]:
-    lines = list(io.StringIO(text))
-    start, delimiter, header = _find_header(path, lines, columns)
-    spaced = f"{delimiter} " in lines[start]
-    for number, cells, source in _records(path, lines, start + 1, delimiter):
-        place = f"line {number}"
-        repeats_header = cells[1:] == header[1:] and _key("".join(cells)) == _key("".join(header))
-        if repeats_header or not "".join(cells).strip():
-            continue
-        if _overflows(cells, header, columns) or (not spaced and _splits_prose(source, delimiter)):
-            fix = "Put that cell in double quotes, and give the row as many cells as the header."
-            yield Row(path, place, problem=f"a {delimiter!r} inside a cell seems to have split it. {fix}")
-        else:
-            yield columns.row(path, place, zip(header, cells, strict=False))
-
-
-def _find_header(path: Path, lines: Sequence[str], columns: Columns) -> tuple[int, str, list[str]]:
-    """The index, delimiter and cells of the first line that names the required columns; titles may come before."""
-    candidates = [
-        (index, delimiter, next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), []))
-        for index, line in enumerate(islice(lines, HEADER_SEARCH_LINES))
-        for delimiter in ",;\t|"
-    ]
-    headers = [candidate for candidate in candidates if not columns.missing(candidate[2])]
-    if not headers:
-        wanted = ", ".join(" or ".join((name, *aliases)) for name, aliases in columns.required.items())
-        raise SaberError(f"{path} has no header row. Begin it with a row that names these columns: {wanted}.")
-    return max(headers, key=lambda header: (sum(map(bool, map(columns.canonical, header[2]))), -header[0]))
-
-
-def _records(path: Path, lines: Sequence[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str], str]]:
-    """Each record's first line number, cells and source text."""
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    first = start
-    try:
-        for cells in reader:
-            end = start + reader.line_num
-            yield first + 1, cells, "".join(lines[first:end])
-            first = end
-    except csv.Error as error:
-        raise SaberError(
-            f"{path.name}, line {first + 1}: a double quote is not closed at the end of its cell ({error}). "
-            'Quote the whole cell, and write "" for each quote inside it.'
-        ) from None
-
-
-def _overflows(cells: Sequence[str], header: Sequence[str], columns: Columns) -> bool:
-    last = max(index for index, heading in enumerate(header) if heading.strip())
-    if "".join(cells[last + 1 :]).strip():
-        return True
-    if len(cells) <= len(header):
-        return False
-    # A spare empty cell is a closing delimiter, unless it may be the last column's own, pushed along by a split.
-    return not (columns.canonical(header[last]) in columns.required or WHOLE_NUMBER.fullmatch(cells[last].strip()))
-
-
-def _splits_prose(source: str, delimiter: str) -> bool:
-    """Whether an unquoted ", " joins two runs of words, in a file that puts no space after its delimiters.
-
-    Counting cells misses this when the record also leaves out its last, optional cell.
-    """
-    pieces = re.sub(r'"[^"]*"', "", source).split(delimiter)
-    return delimiter != "\t" and any(
-        after.startswith(" ") and not any(NUMBER_OR_FILE.fullmatch(piece.strip()) for piece in (before, after))
-        for before, after in pairwise(pieces)
-    )
+def _grid_rows(path: Path, grid: Grid, columns: Columns) -> Iterator[Row]:
+    header = [_as_text(cell) for cell in grid.header]
+    for place, cells, problem in grid.records:
+        texts = [_as_text(cell) for cell in cells]
+        if columns.is_header(texts) and sum(columns.canonical(text[:40]) is not None for text in texts) > 1:
+            # Files joined end to end repeat their header.
+            if list(map(_key, texts)) == list(map(_key, header)):
+                continue
+            raise SaberError(f"{path.name}, {place} is a second header. Put each table in a file of its own.")
+        for index, (heading, text) in enumerate(zip(header, texts, strict=False)):
+            # pandas numbers the rows in a first column without a heading.
+            if text and not heading and not (index == 0 and text.isdigit()):
+                problem = (
+                    problem or f"column {index + 1} holds {text[:40]!r}, but has no heading. Name it, or empty it."
+                )
+        if problem:
+            yield Row(path, place, problem=problem)
+        elif any(texts):
+            yield columns.row(path, place, ((name, cell) for name, cell in zip(header, cells, strict=False) if name))

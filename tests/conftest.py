@@ -29,6 +29,7 @@ def models(tmp_path_factory):
     for kind in (base / "models").iterdir():
         folder_paths.add_model_folder_path(kind.name, str(kind))
     folder_paths.set_temp_directory(str(base / "temp"))
+    folder_paths.set_user_directory(str(base / "user"))
     return base / "models"
 
 

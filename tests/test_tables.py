@@ -4,7 +4,7 @@ import pytest
 
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.files import atomic, content_hash, read_text
-from saber_r2v.saber_core.tables import Columns, read_rows
+from saber_r2v.saber_core.tables import Columns, read_rows, resolve_path
 
 COLUMNS = Columns({"video": ("file name",), "caption": ("text",)}, {"seed": (), "pictures": ("ref",)}, ("pictures",))
 CLEAN = 'video,caption,seed\nclips/a.mp4,"a café, at night",42\nb.mp4,a dog,7\n'
@@ -31,14 +31,15 @@ def rows(tmp_path):
         'video, caption, seed\nclips/a.mp4, "a café, at night", 42\nb.mp4, a dog, 7',
         "My clips,,,\nexported today,,,\n,,,\n" + CLEAN.replace("\n", ",\n,,,\n\n"),
         ',video,caption,seed\n0,clips/a.mp4,"a café, at night",42\n1,b.mp4,a dog,7\n',
-        'video,caption,seed\nclips/a.mp4,"a café, at night",42,\nb.mp4,a dog,7,\n',
         CLEAN.replace("b.mp4", "video,caption,seed\nb.mp4"),
         '{"video": "clips/a.mp4", "caption": "a café, at night", "seed": 42.0}\r\n\r\n'
         '{"Text": "a dog", "file_name": "b.mp4", "seed": "7", "other": {"x": 1}}',
     ],
 )
 def test_every_way_of_saving_reads_the_same(rows, tmp_path, text):
-    assert [(row.path("video"), row.text("caption"), row.integer("seed")) for row in rows(text)] == [
+    assert [
+        (resolve_path(row.table, row.text("video")), row.text("caption"), row.integer("seed")) for row in rows(text)
+    ] == [
         (tmp_path / "clips" / "a.mp4", "a café, at night", 42),
         (tmp_path / "b.mp4", "a dog", 7),
     ]
@@ -48,7 +49,6 @@ def test_every_way_of_saving_reads_the_same(rows, tmp_path, text):
     "text",
     [
         "video,caption\na.mp4,a cat, on grass\nb.mp4,a dog\n",
-        "video,caption,,\na.mp4,a cat,on grass,,\nb.mp4,a dog,,\n",
         "video,caption,notes\na.mp4,a cat,on grass,\nb.mp4,a dog,\n",
         "video,caption,notes\na.mp4,a cat, on grass\nb.mp4,a dog\n",
         "video, caption\na.mp4, a cat, on grass\nb.mp4, a dog\n",
@@ -92,9 +92,29 @@ def test_a_large_seed_keeps_every_digit(rows):
     assert rows(f"video,caption,seed\na.mp4,cat,{2**64 - 1}.0\n")[0].integer("seed") == 2**64 - 1
 
 
-def test_two_columns_for_one_value_are_refused(rows):
-    with pytest.raises(SaberError, match="caption has 2 values"):
-        rows("video,caption,text\na.mp4,cat,dog\n")[0].text("caption")
+def test_a_column_of_the_very_name_wins_over_an_alias(rows):
+    (row,) = rows("video,text,caption\na.mp4,dog,cat\n")
+    assert (row.text("caption"), row.ignored) == ("cat", ["text"])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("video,caption\na.mp4,cat\n\nseed,video,caption\n1,b.mp4,dog", "line 4 is a second header"),
+        ("a.mp4,cat\nvideo,caption\nb.mp4,dog", "does not begin with a header"),
+        ("video,caption,,seed\na.mp4,cat,b.mp4,1", "column 3 holds 'b.mp4', but has no heading"),
+        ('video,caption\na.mp4,"a robot\nb.mp4,a cat\nc.mp4,a tv of 32"', "line 2: a double quote"),
+        ('{"video": "a.mp4", "caption": "a cat \\ud83e"}', "line 1: caption holds half of an emoji"),
+    ],
+)
+def test_nothing_is_dropped_in_silence(rows, text, cause):
+    with pytest.raises(SaberError, match=cause):
+        [row.text("caption") for row in rows(text)]
+
+
+def test_nan_is_an_empty_cell_and_a_json_lists_names_stay_whole(rows, tmp_path):
+    (row,) = rows('{"video": 1.0, "caption": NaN, "pictures": ["a.png, b.png"]}')
+    assert (row.text("video"), row.text("caption"), row.paths("pictures")) == ("1", "", [tmp_path / "a.png, b.png"])
 
 
 @pytest.mark.parametrize(

@@ -2,16 +2,21 @@
 
 import contextlib
 import json
+import re
 import shutil
 import urllib.request
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page, Route, sync_playwright
 
-from ..saber_core.launch.paths import PACK
+from ..saber_core.launch import environment
+from ..saber_core.launch.paths import PACK, cache
 
-PATIENCE_MS = 120_000
+NEWEST_FRONTEND = "1.62.4"
+PATIENCE_MS = 30_000
 READY = "!!(window.app?.extensionManager && window.LiteGraph?.registered_node_types?.KSampler)"
 PLAYER = "[...document.querySelectorAll('.dom-widget video')].find(video => video.readyState >= 2)"
 # Without these, a first visit opens with a tour and the stock templates over the graph.
@@ -24,20 +29,39 @@ def installed_chromium() -> str | None:
 
 
 @contextlib.contextmanager
-def web_ui(url: str, width: int = 1600, height: int = 1000) -> Iterator[Page]:
-    """The UI of the server at `url`, ready for use."""
-    urllib.request.urlopen(f"{url}/settings", json.dumps(SETTINGS).encode()).close()
+def web_ui(
+    url: str, width: int = 1600, height: int = 1000, vue_nodes: bool = False, frontend: Path | None = None
+) -> Iterator[Page]:
+    """The UI of the server at `url`, ready for use. `frontend` is a folder with another version of that UI."""
+    urllib.request.urlopen(
+        f"{url}/settings", json.dumps(SETTINGS | {"Comfy.VueNodes.Enabled": vue_nodes}).encode()
+    ).close()
     with sync_playwright() as playwright:
         # The page reaches the server and nothing else, although it asks the hub about missing models.
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         browser = playwright.chromium.launch(executable_path=installed_chromium(), args=["--disable-gpu", offline])
         page = browser.new_page(viewport={"width": width, "height": height}, locale="en-US")
         page.set_default_timeout(PATIENCE_MS)
+        if frontend:
+            page.route(re.compile(rf"^{re.escape(url)}/(assets/|scripts/|$)"), partial(_serve, frontend))
         page.goto(url)
         page.wait_for_function(READY)
         page.wait_for_function("!!app.extensionManager.workflow.activeWorkflow")
         yield page
         browser.close()
+
+
+def _serve(folder: Path, route: Route) -> None:
+    file = folder / (urlsplit(route.request.url).path.lstrip("/") or "index.html")
+    route.fulfill(path=file) if file.is_file() else route.abort()
+
+
+def newest_frontend() -> Path:
+    """The makers' package of a newer UI than the pinned ComfyUI has, fetched into the cache folder."""
+    target = cache() / f"frontend-{NEWEST_FRONTEND}"
+    if not target.exists():
+        environment.pip("install", "--no-deps", "--target", target, f"comfyui-frontend-package=={NEWEST_FRONTEND}")
+    return target / "comfyui_frontend_package" / "static"
 
 
 def open_template(page: Page, name: str) -> None:
@@ -56,6 +80,10 @@ def run_graph(page: Page) -> str:
 
 def wait_for_video(page: Page) -> float:
     """Wait until Save Video shows a player with a decoded frame, and return the video's length in seconds."""
+    page.evaluate("""() => {
+        app.canvas.centerOnNode(app.graph.findNodesByType('SaveVideo')[0]);
+        app.canvas.draw(true, true);
+    }""")
     return float(page.wait_for_function(f"{PLAYER}?.duration").json_value())
 
 

@@ -17,6 +17,7 @@ def main(pytest_arguments: Sequence[str]) -> int:
     passed = {
         "ruff check": _run("ruff", "check") == 0,
         "ruff format": _run("ruff", "format", "--check") == 0,
+        "deno lint": _run("deno", "lint", "web") == 0,
         "mypy": _check_types() == 0,
         "import-linter": _check_layers() == 0,
     }

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import av
-import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from ..saber_core.demo.settings import SAMPLING
+from ..saber_core.demo.showcase import demo_graph, make_video
 from ..saber_core.launch import comfyui, server
 from ..saber_core.launch.paths import PACK
 from . import browser
@@ -17,8 +18,15 @@ from .workflows.templates import TEMPLATES
 from .workflows.write import FOLDER
 
 SCREENSHOT = PACK / "docs" / "images" / "ui.jpg"
-RESULTS = SCREENSHOT.with_name("results.jpg")
+RESULTS = SCREENSHOT.with_name("results.webp")
 SIDE, MARGIN = 512, 16
+PANEL, PHOTO = SAMPLING.width + MARGIN, 92
+RESULT_SHOTS = {
+    "an astronaut moving right, on grass": ["saber_astronaut.jpg"],
+    "a cat coming closer, on water": ["saber_cat.jpg"],
+    "a cup on the left and a cat on the right, moving up, on snow": ["saber_coffee.jpg", "saber_cat.jpg"],
+    "a robot turning around, on sand": ["saber_robot_front.png", "saber_robot_back.png"],
+}
 PAPER, TILE, INK, FAINT = "#1e2126", "#3a3f47", "#f2f2f2", "#aab1bb"
 
 
@@ -47,31 +55,51 @@ def _row(sheet: Image.Image, pictures: Sequence[Image.Image], top: int, height: 
     side = min(height, (SIDE - MARGIN) // len(pictures) - MARGIN)
     left = (SIDE + MARGIN - len(pictures) * (side + MARGIN)) // 2
     for place, picture in enumerate(pictures):
-        fitted = ImageOps.pad(picture.convert("RGBA"), (side, side), Image.Resampling.LANCZOS)
-        tile = Image.alpha_composite(Image.new("RGBA", fitted.size, TILE), fitted)
-        sheet.paste(tile, (left + place * (side + MARGIN), top + (height - side) // 2))
+        sheet.paste(_tile(picture, side), (left + place * (side + MARGIN), top + (height - side) // 2))
 
 
-def _first_middle_last(path: Path) -> list[Image.Image]:
+def _tile(picture: Image.Image, side: int) -> Image.Image:
+    fitted = ImageOps.pad(picture.convert("RGBA"), (side, side), Image.Resampling.LANCZOS)
+    return Image.alpha_composite(Image.new("RGBA", fitted.size, TILE), fitted)
+
+
+def _frames(path: Path) -> list[Image.Image]:
     with av.open(path) as video:
-        frames = [frame.to_image() for frame in video.decode(video=0)]
-    return [frames[0], frames[len(frames) // 2], frames[-1]]
+        return [frame.to_image() for frame in video.decode(video=0)]
+
+
+def animation(demos: Sequence[tuple[Sequence[str], Sequence[Image.Image]]]) -> list[Image.Image]:
+    """Side by side, each demo's video under its photos."""
+    pages = [Image.new("RGB", (len(demos) * PANEL, PANEL + PHOTO + MARGIN), PAPER) for _ in demos[0][1]]
+    for column, (names, frames) in enumerate(demos):
+        for page, frame in zip(pages, frames, strict=True):
+            for place, name in enumerate(names):
+                left = column * PANEL + (PANEL - len(names) * (PHOTO + 4)) // 2 + place * (PHOTO + 4)
+                page.paste(_tile(Image.open(PACK / "samples" / name), PHOTO), (left, MARGIN // 2))
+            page.paste(frame, (column * PANEL + MARGIN // 2, PHOTO + MARGIN))
+    return pages
 
 
 def draw_demos(running: server.Server) -> None:
-    sheets = []
     with browser.web_ui(running.url, 1900, 1100) as page:
         for template in (template for template in TEMPLATES if template.is_demo):
             browser.open_template(page, template.name)
             browser.run_graph(page)
             browser.wait_for_video(page)
             if template.name == "demo":
-                SCREENSHOT.parent.mkdir(parents=True, exist_ok=True)
                 browser.photograph_graph(page, SCREENSHOT)
-            video = running.base / "output" / "video" / f"{template.name}_00001_.mp4"
-            sheets.append(thumbnail(template, _first_middle_last(video)))
-            sheets[-1].save(FOLDER / f"{template.name}.jpg", quality=88)
-    Image.fromarray(np.hstack([np.array(sheet) for sheet in sheets])).save(RESULTS, quality=88)
+            frames = _frames(running.base / "output" / "video" / f"{template.name}_00001_.mp4")
+            shown = [frames[0], frames[len(frames) // 2], frames[-1]]
+            thumbnail(template, shown).save(FOLDER / f"{template.name}.jpg", quality=88)
+
+
+def draw_results(running: server.Server) -> None:
+    demos = []
+    for prompt, names in RESULT_SHOTS.items():
+        photos = [PACK / "samples" / name for name in names]
+        demos.append((names, _frames(make_video(running, demo_graph(photos, prompt, 0), photos))))
+    first, *rest = animation(demos)
+    first.save(RESULTS, save_all=True, append_images=rest, duration=1000 // SAMPLING.fps, loop=0, quality=85)
 
 
 def main(words: Sequence[str]) -> int:
@@ -82,4 +110,5 @@ def main(words: Sequence[str]) -> int:
         server.add_sam(Path(base))
         with server.running(comfyui.fetch(), Path(base), server.device_options()) as running:
             draw_demos(running)
+            draw_results(running)
     return 0

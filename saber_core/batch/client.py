@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -15,11 +16,13 @@ import aiohttp
 from ..errors import SaberError
 from ..files import atomic, content_hash
 from ..graph import Graph, title
+from ..references.painted import PREFIX, is_painted
 from .graphs import Outputs
 
 UPLOAD_FOLDER = "saber"
 # Long, because a server that is loading a large model can be slow to answer. A closed socket is noticed at once.
 SILENCE_SECONDS = 120
+RETRY_SECONDS = 0.5
 
 
 class ServerLostError(SaberError):
@@ -44,7 +47,8 @@ OnProgress = Callable[[Progress], object]
 def upload_name(path: Path) -> str:
     """The picture's name on any server. It comes from the content, so that same-named photos never collide."""
     suffix = path.suffix.lower()
-    return f"{UPLOAD_FOLDER}/{content_hash(path)}{suffix if suffix[1:].isalnum() and suffix.isascii() else ''}"
+    prefix = PREFIX if is_painted(path) else ""  # which says what its alpha means
+    return f"{UPLOAD_FOLDER}/{prefix}{content_hash(path)}{suffix if suffix[1:].isalnum() and suffix.isascii() else ''}"
 
 
 class AsyncClient:
@@ -60,7 +64,7 @@ class AsyncClient:
         return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
     async def upload(self, path: Path) -> str:
-        """Send the picture unless the server has it, and return its name for Load Image."""
+        """Send the picture unless the server has it, and return its name for Load Reference."""
         name = await asyncio.to_thread(upload_name, path)
         place = {"subfolder": UPLOAD_FOLDER, "type": "input"}
         filename = name.rpartition("/")[2]
@@ -86,6 +90,7 @@ class AsyncClient:
                 async with self._listen(http, run_id) as socket:
                     await self._queue(http, graph, run_id)
                     finished = await self._follow(http, socket, graph, run_id, on_progress)
+                reconnected = not finished
                 # A proxy may drop the socket of a healthy server; a dead one refuses the next.
                 while not finished:
                     await asyncio.sleep(1)
@@ -95,6 +100,8 @@ class AsyncClient:
                 await self._withdraw(http, run_id)
                 raise
             history = await self._get(http, f"history/{run_id}")
+        if run_id not in history and reconnected:
+            raise ServerLostError(f"{self} was restarted.")
         return _outputs(graph, history.get(run_id))
 
     async def download(self, file_entry: Mapping[str, str], destination: Path) -> None:
@@ -107,6 +114,28 @@ class AsyncClient:
             with atomic(destination) as draft, draft.open("wb") as file:
                 async for chunk in reply.content.iter_any():
                     file.write(chunk)
+
+    async def ask(self, route: str, **query: Any) -> Any:
+        async with self._session() as http, http.get(f"{self.url}/{route}", params=query) as reply:
+            if reply.status == 404:
+                raise SaberError(f"{self} has no /{route}. Is it ComfyUI's address, with this version of the pack?")
+            reply.raise_for_status()
+            return await reply.json()
+
+    async def forget_models(self) -> None:
+        """The stock loaders keep a file in memory after it has been replaced."""
+        async with self._session() as http:
+            (await http.post(f"{self.url}/free", json={"free_memory": True}, raise_for_status=True)).release()
+
+    async def answers_within(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while True:
+            with suppress(SaberError):
+                await self.ask("prompt")
+                return True
+            if time.monotonic() + RETRY_SECONDS > deadline:
+                return False
+            await asyncio.sleep(RETRY_SECONDS)
 
     @asynccontextmanager
     async def _session(self) -> AsyncIterator[aiohttp.ClientSession]:

@@ -1,36 +1,57 @@
-"""Job files: a table with a video in each row, or an OpenS2V-Eval file."""
+"""Job files: a table with a shot in each row, or an OpenS2V-Eval file."""
 
 import difflib
 import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, UnidentifiedImageError
-
 from ..errors import SaberError
 from ..files import content_hash, digest, one_line, read_text
-from ..tables import Columns, Row, parse_rows
+from ..model.family import MAX_REFERENCES
+from ..references.files import opened
+from ..tables import WHOLE_NUMBER, Columns, Row, ignored_columns, read_rows, resolve_path
 
+SETTINGS: dict[str, Callable[[Row, str], Any]] = {
+    **dict.fromkeys(("steps", "batch_size"), Row.integer),
+    **dict.fromkeys(("cfg", "reference_cfg", "shift", "denoise"), Row.number),
+    **dict.fromkeys(("sampler_name", "scheduler", "speed"), Row.text),
+    "strengths": lambda row, name: ", ".join(row.values(name)),
+}
+"""Columns that set the input of the same name, each with its reader."""
+MARKS = {
+    f"{kind}{number}": (kind,) if number == 1 else ()
+    for kind in ("points", "box")
+    for number in range(1, MAX_REFERENCES + 1)
+}
 COLUMNS = Columns(
     required={"prompt": ("positive", "positive prompt", "caption")},
     optional={
         "id": ("video id", "job id", "name"),
+        "shot": (),
         "references": ("reference", "refs", "ref", "subjects", "subject", "images", "image", "img_paths"),
         "scenes": ("scene", "backgrounds", "background"),
-        "seed": (),
+        "negative": ("negative prompt",),
+        "start_frame": ("start frames", "first frame"),
+        "seed": ("seeds",),
         "size": ("resolution",),
         "width": (),
         "height": (),
         "length": ("frames",),
+        **dict.fromkeys(SETTINGS, ()),
+        "sampler_name": ("sampler",),
+        **MARKS,
     },
     lists=("references", "scenes"),
 )
-BENCHMARK_SCENES = "Images/humanobj/environment"
+BENCHMARK_SCENES = ("Images/humanobj/environment", "Images/multiface/scene", "Images/multihuman/scene")
+SCENE_NUMBER = re.compile(r"\d+(?:\.\d+)?[A-Za-z]?")
+MAX_TAKES = 1000
 MAX_FILE_BYTES = 50_000_000
 MAX_ID_BYTES = 150
 # What is no plain file name on Windows, macOS or Linux: a folder of videos should survive being copied.
@@ -41,6 +62,11 @@ UNSAFE_ID = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|^\.|\.$|^(con|prn|aux|nul|com
 class Picture:
     path: Path
     scene: bool
+    points: str = ""
+    box: str = ""
+
+    def request(self) -> dict[str, Any]:
+        return {"content": content_hash(self.path), "scene": self.scene, **_filled(points=self.points, box=self.box)}
 
 
 @dataclass(frozen=True)
@@ -52,11 +78,17 @@ class Job:
     prompt: str
     pictures: Sequence[Picture]
     numbers: dict[str, int | None]  # seed, width, height and length
+    settings: dict[str, Any] = field(default_factory=dict)  # of SETTINGS
+    negative: str | None = None
+    start_frame: Path | None = None
+    shot: str = ""
+    """The row's id, which its takes share."""
 
     def request(self) -> dict[str, Any]:
         """All that the row asks for, with pictures by content: equal requests make the same video."""
-        pictures = [{"content": content_hash(picture.path), "scene": picture.scene} for picture in self.pictures]
-        return {"prompt": self.prompt, "pictures": pictures, **self.numbers}
+        more = _filled(negative=self.negative, start_frame=self.start_frame and content_hash(self.start_frame))
+        pictures = [picture.request() for picture in self.pictures]
+        return {"prompt": self.prompt, "pictures": pictures, **self.numbers, **self.settings, **more}
 
 
 @dataclass(frozen=True)
@@ -75,16 +107,20 @@ def read_jobs(path: Path) -> JobFile:
     rows = _rows(path)
     if not rows:
         raise SaberError(f"{path} holds no jobs. Add a row with a prompt and references.")
-    ignored = list(dict.fromkeys(heading for row in rows for heading in row.ignored))
-    _refuse_misspellings(path, ignored)
-    jobs, problems = [], []
+    ignored = ignored_columns(rows)
+    _refuse_misspellings(path, ignored, {name for row in rows for name in row.cells})
+    shots, problems, check_picture = [], [], cache(_picture_fault)
     for row in rows:
         try:
-            jobs.append(_job(row))
+            shots.append(_takes(row, check_picture))
         except SaberError as error:
             problems.append(str(error))
-    jobs, clashes = _without_clashes(_named(jobs))
+    jobs, clashes = _without_clashes(_named(shots))
     return JobFile(jobs, problems + clashes, ignored)
+
+
+def _filled(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value not in (None, "")}
 
 
 class _Members(list[tuple[str, Any]]):
@@ -92,11 +128,10 @@ class _Members(list[tuple[str, Any]]):
 
 
 def _rows(path: Path) -> list[Row]:
-    text = read_text(path)
     if path.suffix.lower() != ".json":
-        return parse_rows(path, text, COLUMNS)
+        return read_rows(path, COLUMNS)
     try:
-        document = json.loads(text, object_pairs_hook=_Members)
+        document = json.loads(read_text(path), object_pairs_hook=_Members)
     except json.JSONDecodeError as error:
         raise SaberError(f"{path} is not JSON ({error}). If it has a job on each line, name it .jsonl.") from None
     if not isinstance(document, _Members) or not all(isinstance(entry, _Members) for _, entry in document):
@@ -106,43 +141,75 @@ def _rows(path: Path) -> list[Row]:
     return [COLUMNS.row(path, f"entry {key!r}", [("id", key), *entry]) for key, entry in document]
 
 
-def _refuse_misspellings(path: Path, ignored: Sequence[str]) -> None:
-    """A misspelt `scenes` or `seed` would otherwise make every video wrong."""
+def _refuse_misspellings(path: Path, ignored: Sequence[str], present: Collection[str]) -> None:
+    """A misspelt `scenes` or `seed` would otherwise make every video wrong. A slip spares the first letter."""
     for heading in ignored:
-        if close := difflib.get_close_matches(heading.lower(), [*COLUMNS.required, *COLUMNS.optional], 1, 0.8):
+        absent = [name for name in COLUMNS.optional if name not in present and name[0] == heading[0].lower()]
+        if close := difflib.get_close_matches(heading.lower(), set(absent) - {"shot", *MARKS}, 1, 0.8):
             raise SaberError(f"{path} has the unknown column {heading!r}. Rename it {close[0]!r}, or remove it.")
 
 
-def _job(row: Row) -> Job:
+def _takes(row: Row, picture_fault: Callable[[Path], str]) -> list[Job]:
+    """A job for each of the row's seeds."""
     if not (prompt := one_line(row.text("prompt"))):
         raise row.error("the prompt is empty. Describe the video.")
-    pictures = [Picture(path, _is_benchmark_scene(row, path)) for path in row.paths("references")]
-    pictures += [Picture(path, scene=True) for path in row.paths("scenes")]
+    # A shot list's Scene column holds a number, which names the video together with Shot.
+    numbered = [name for name in row.values("scenes") if SCENE_NUMBER.fullmatch(name)]
+    pictures = [
+        Picture(path, _is_benchmark_scene(row, path), row.text(f"points{number}"), row.text(f"box{number}"))
+        for number, path in enumerate(row.paths("references"), start=1)
+    ]
+    if any(row.cells.get(name) and int(re.sub(r"\D", "", name)) > len(pictures) for name in MARKS.keys() & row.cells):
+        raise row.error(f"points or a box are given for a reference beyond its {len(pictures)}. Renumber them.")
+    pictures += [Picture(resolve_path(row.table, name), True) for name in row.values("scenes") if name not in numbered]
     if not pictures:
         raise row.error("there is no picture. Name one in a column called references or scenes.")
-    for picture in pictures:
-        _check_picture(row, picture.path)
-    job_id = row.text("id")
-    if UNSAFE_ID.search(job_id) or len(job_id.encode(errors="replace")) > MAX_ID_BYTES:
+    start = resolve_path(row.table, name) if (name := row.text("start_frame")) else None
+    for path in filter(None, [*(picture.path for picture in pictures), start]):
+        if fault := picture_fault(path):
+            raise row.error(fault)
+
+    job_id = row.text("id") or ("-".join([*numbered, row.text("shot")]) if numbered and row.text("shot") else "")
+    if UNSAFE_ID.search(job_id) or len(job_id.encode()) > MAX_ID_BYTES:
         raise row.error(f"the id {job_id!r} cannot be a file's name. Use a short one of letters, digits, - and _.")
-    numbers = {"seed": row.integer("seed"), **_size(row), "length": row.integer("length")}
-    return Job(job_id, row.where, prompt, pictures, numbers)
+    numbers = {**_size(row), "length": row.integer("length")}
+    settings = _filled(**{name: read(row, name) for name, read in SETTINGS.items()})
+    negative = one_line(row.text("negative")) or None
+    return [
+        Job(job_id, row.where, prompt, pictures, {"seed": seed, **numbers}, settings, negative, start)
+        for seed in _seeds(row)
+    ]
+
+
+def _seeds(row: Row) -> Sequence[int | None]:
+    text = ",".join(row.values("seed"))
+    # With a decimal comma, a spreadsheet writes 42 as 42,0.
+    if whole := len(row.values("seed")) == 1 and WHOLE_NUMBER.fullmatch(text):
+        return [int(whole[1])]
+    seeds: list[int] = []
+    for part in filter(None, re.split(r"\s*[,;]\s*", text)):
+        span = re.fullmatch(r"(\d{1,20})(?:\s*[-\u2013]\s*(\d{1,20}))?", part)
+        if not span or re.fullmatch(r"\d{1,3},\d{3}", text) or int(span[1]) > int(span[2] or span[1]):
+            raise row.error(f"seed is {text!r}. Write plain digits: 7, or 1, 2, 3 or 4-8 for several takes.")
+        if len(seeds) + int(span[2] or span[1]) - int(span[1]) >= MAX_TAKES:
+            raise row.error(f"seed is {text!r:.80}, which is over the limit of {MAX_TAKES} takes.")
+        seeds += range(int(span[1]), int(span[2] or span[1]) + 1)
+    return list(dict.fromkeys(seeds)) or [None]
 
 
 def _is_benchmark_scene(row: Row, path: Path) -> bool:
     """OpenS2V-Eval lists backgrounds among the subjects, and tells them apart only by their folder."""
-    return row.table.suffix.lower() == ".json" and path.is_relative_to(row.table.parent / BENCHMARK_SCENES)
+    folders = BENCHMARK_SCENES if row.table.suffix.lower() == ".json" else ()
+    return any(path.is_relative_to(row.table.parent / folder) for folder in folders)
 
 
-def _check_picture(row: Row, path: Path) -> None:
+def _picture_fault(path: Path) -> str:
     """Also keeps a file that was named by mistake from being sent to a server."""
     try:
-        Image.open(path).close()
-    except (UnidentifiedImageError, Image.DecompressionBombError):
-        raise row.error(f"{path} is not a picture that can be read. Save it as PNG or JPEG.") from None
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", error)
-        raise row.error(f"cannot open {path} ({cause}). Paths are relative to the job file.") from None
+        with opened(path):
+            return ""
+    except SaberError as error:
+        return f"{error}{'' if path.exists() else ' Paths are relative to the job file.'}"
 
 
 def _size(row: Row) -> dict[str, int | None]:
@@ -157,16 +224,19 @@ def _size(row: Row) -> dict[str, int | None]:
     return size
 
 
-def _named(jobs: Sequence[Job]) -> list[Job]:
+def _named(shots: Sequence[Sequence[Job]]) -> list[Job]:
     """Name rows without an id by what they ask for, not by position, so that rows can be added and sorted."""
     seen: Counter[str] = Counter()
     named = []
-    for job in jobs:
-        if not job.id:
-            name = "-".join([*re.findall(r"[a-z0-9]{1,12}", job.prompt.lower())[:5], digest(job.request())[:10]])
+    for takes in shots:
+        first, several = takes[0], len(takes) > 1
+        if not (shot := first.id):
+            # Adding a seed must not rename the earlier takes.
+            request = first.request() | ({"seed": None} if several else {})
+            name = "-".join([*re.findall(r"[a-z0-9]{1,12}", first.prompt.lower())[:5], digest(request)[:10]])
             seen[name] += 1
-            job = replace(job, id=name if seen[name] == 1 else f"{name}-{seen[name]}")
-        named.append(job)
+            shot = name if seen[name] == 1 else f"{name}-{seen[name]}"
+        named += [replace(job, id=f"{shot}-seed{job.numbers['seed']}" if several else shot, shot=shot) for job in takes]
     return named
 
 

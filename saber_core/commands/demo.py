@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..demo import settings as demo_settings
+from ..demo.stage import MAX_SUBJECTS
 from ..errors import SaberError
 from ..launch import comfyui, environment
 
@@ -15,10 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help=f"a photo of a subject, in place of the cat; give it up to {max(demo_settings.SCALES)} times",
+        help=f"a photo of a subject, in place of the cat; give it up to {MAX_SUBJECTS} times",
     )
     parser.add_argument("--prompt", help='what happens, such as "a cat moving left, on snow"')
-    parser.add_argument("--seed", type=int, default=demo_settings.SAMPLER["seed"], help="another seed, another video")
+    parser.add_argument("--seed", type=int, default=0, help="another seed, another video")
     parser.add_argument("--serve", action="store_true", help="leave the web UI running after the video is made")
     parser.add_argument("--port", type=int, default=0, help="the web UI's port on this machine (default: a free one)")
 
@@ -36,9 +36,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_references(paths: list[Path]) -> None:
-    most = max(demo_settings.SCALES)
-    if len(paths) > most:
-        raise SaberError(f"There are {len(paths)} references, and the demo model knows at most {most}. Leave some out.")
+    if len(paths) > MAX_SUBJECTS:
+        raise SaberError(
+            f"There are {len(paths)} references, and the demo draws at most {MAX_SUBJECTS}. Leave some out."
+        )
     for path in paths:
         if not path.is_file():
             raise SaberError(f"--reference {path} is not a file. Give the path of a photo.")

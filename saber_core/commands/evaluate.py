@@ -2,13 +2,14 @@
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from ..batch.folder import VideoFolder
-from ..batch.jobs import read_jobs
+from ..batch.folder import VideoFolder, take_id
+from ..batch.jobs import Job, read_jobs
 from ..devices import best_device, device_name
 from ..errors import SaberError
 from ..evaluation.dino_metrics import DEFAULT_MODEL, Dino
@@ -37,14 +38,14 @@ def run(args: argparse.Namespace) -> int:
 
     print(f"Scoring on {device_name(best_device())}.", file=sys.stderr)
     scorer = Scorer(Dino(args.model))
-    jobs = tqdm(file.jobs, unit="job", disable=None, leave=False)
-    table = [[scorer.score(job, folder) for folder in folders] for job in jobs]
-    report = build_report(file.jobs, args.runs, table, args.model, file.problems)
+    jobs = [replace(job, id=take_id(job.id, index)) for job in file.jobs for index in range(_batch(job, folders))]
+    table = [[scorer.score(job, folder) for folder in folders] for job in tqdm(jobs, disable=None, leave=False)]
+    report = build_report(jobs, args.runs, table, args.model, file.problems)
     written = write_report(report, args.out)
 
     problems = [
         f"{job.where}, in {folder.path}: {video.problem}"
-        for job, row in zip(file.jobs, table, strict=True)
+        for job, row in zip(jobs, table, strict=True)
         for folder, video in zip(folders, row, strict=True)
         if video.problem
     ]
@@ -52,6 +53,10 @@ def run(args: argparse.Namespace) -> int:
         print(problem, file=sys.stderr)
     print(*map(_summary, report["runs"]), *written, sep="\n")
     return 1 if problems or file.problems else 0
+
+
+def _batch(job: Job, folders: list[VideoFolder]) -> int:
+    return max((record.batch for folder in folders if (record := folder.record(job.id))), default=1)
 
 
 def _summary(run: dict[str, Any]) -> str:

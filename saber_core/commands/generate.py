@@ -2,30 +2,42 @@
 
 import argparse
 import asyncio
-import errno
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
-from ..batch.client import AsyncClient, Progress, ServerLostError
-from ..batch.dispatch import Dispatcher
+from ..batch.client import AsyncClient, OnProgress
+from ..batch.crew import Crew, warn
 from ..batch.folder import VideoFolder
-from ..batch.generate import is_finished, make_video
-from ..batch.graphs import Graph, check_template, load_graph
+from ..batch.generate import Production
+from ..batch.graphs import check_template, load_graph, weights_in
 from ..batch.jobs import Job, read_jobs
+from ..batch.validation import faults
+from ..demo.grammar import check_prompts
 from ..errors import SaberError
+from ..page import write_page
 
 DEFAULT_SERVER = "http://127.0.0.1:8188"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("jobs", type=Path, help="a CSV, JSON Lines or OpenS2V-Eval file")
+    parser.add_argument("jobs", type=Path, help="a CSV, Excel, JSON Lines or OpenS2V-Eval file")
     parser.add_argument("--workflow", required=True, help="an API workflow's file, or the name of a shipped one")
     parser.add_argument("--server", action="append", metavar="URL", help=f"repeatable (default: {DEFAULT_SERVER})")
     parser.add_argument("--out", type=Path, default=Path("videos"), help="the videos' folder (default: %(default)s)")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="check every row and draw its cut-outs, without sampling"
+    )
+    parser.add_argument(
+        "--wait",
+        type=float,
+        default=300,
+        metavar="SECONDS",
+        help="for a server that stops answering (default: %(default)s)",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -34,85 +46,80 @@ def run(args: argparse.Namespace) -> int:
     check_template(template)
     file = read_jobs(args.jobs)
     if file.ignored_columns:
-        _warn(f"Ignoring these columns: {', '.join(file.ignored_columns)}")
+        warn(f"Ignoring these columns: {', '.join(file.ignored_columns)}")
 
-    batch = _Batch(template, VideoFolder(args.out))
+    crew, production = Crew(servers, args.wait), Production(Path(args.workflow).name, template, VideoFolder(args.out))
     for problem in file.problems:
-        batch.fail(problem)
-    left = asyncio.run(batch.make(batch.unfinished(file.jobs), servers))
-
-    counts = {
-        "made": batch.made,
-        "already finished": batch.skipped,
-        "failed": batch.failed,
-        "not run": len(left),
-    }
-    print(", ".join(f"{count} {label}" for label, count in counts.items() if count) + f". Videos are in {args.out}")
-    if batch.failed or left:
-        _warn("Mend what is reported above and run the same command again: finished jobs are skipped.")
+        crew.fail(problem)
+    with production.folder.held():
+        counts = asyncio.run((_rehearse if args.dry_run else _produce)(crew, production, file.jobs))
+    counts["failed"] = len(crew.failures)
+    where = f"The cut-outs are in {args.out / 'dry-run.html'}" if args.dry_run else f"Videos are in {args.out}"
+    print(", ".join(f"{count} {label}" for label, count in counts.items() if count) + f". {where}")
+    if crew.failures or counts["not run"]:
+        warn("Mend what is reported above and run the same command again: finished jobs are skipped.")
         return 1
     return 0
 
 
-class _Batch:
-    """One run's tallies and progress bar."""
-
-    def __init__(self, template: Graph, folder: VideoFolder) -> None:
-        self.template, self.folder = template, folder
-        self.made = self.skipped = self.failed = 0
-        self._running: dict[str, Progress] = {}
-        self._crashes: Counter[str] = Counter()
-
-    def fail(self, message: str) -> None:
-        self.failed += 1
-        _warn(f"Failed: {message}")
-
-    def unfinished(self, jobs: Sequence[Job]) -> list[Job]:
-        """Also reports, before any long work, each job that does not fit the workflow."""
-        todo = []
-        for job in jobs:
-            try:
-                if is_finished(self.folder, self.template, job):
-                    self.skipped += 1
-                else:
-                    todo.append(job)
-            except SaberError as error:
-                self.fail(f"{job.where}: {error}")
-        return todo
-
-    async def make(self, jobs: Sequence[Job], servers: Sequence[AsyncClient]) -> list[Job]:
-        """Returns the jobs for which no server was left."""
-        if not jobs:
-            return []
-        self.folder.records.mkdir(parents=True, exist_ok=True)
-        with tqdm(total=len(jobs), unit="video", disable=None, leave=False) as self._bar:
-            return await Dispatcher(jobs, servers, self._make_one, lambda error: _warn(str(error))).run()
-
-    async def _make_one(self, server: AsyncClient, job: Job) -> None:
+async def _produce(crew: Crew, production: Production, jobs: Sequence[Job]) -> dict[str, int]:
+    production.weights = await crew.weights(weights_in(production.template))
+    counts = {"made": 0, "already finished": 0}
+    todo, to_mend, replaced = [], set(), False
+    for job in jobs:
         try:
-            video = await make_video(server, self.folder, self.template, job, lambda at: self._show(job, at))
-        except ServerLostError:
-            self._crashes[job.id] += job.id in self._running
-            # A job that exhausts a server's memory must not be handed round until none is left.
-            if self._crashes[job.id] < 2:
-                raise
-            self.fail(f"{job.where}: two servers died while running it. Try a smaller size or length.")
-        except (SaberError, OSError) as error:
-            if getattr(error, "errno", None) == errno.ENOSPC:
-                raise SaberError(f"The disk of {self.folder.path} is full. Free some space and run again.") from None
-            self.fail(f"{job.where}: {error}")
-        else:
-            self.made += 1
+            record = production.finished(job)
+        except SaberError as error:
+            crew.fail(f"{job.where}: {error}")
+            continue
+        if record and not production.has_other_weights(record):
+            counts["already finished"] += 1
+            if all(map(production.folder.is_intact, record.cutouts)):
+                continue
+            to_mend.add(job.id)
+        elif record:
+            replaced = True
+        todo.append(job)
+    if production.weights is None and counts["already finished"]:
+        warn("With no server to ask, the finished videos were not checked against its weights.")
+    if replaced:
+        warn("The weights have changed, so finished videos are made again. The old ones move to earlier/.")
+        await asyncio.gather(*(server.forget_models() for server in crew.servers))
+
+    async def work(server: AsyncClient, job: Job, on_progress: OnProgress) -> None:
+        if job.id in to_mend:
+            await production.mend_cutouts(server, job, on_progress)
+            return
+        for video in await production.make_videos(server, job, on_progress):
+            counts["made"] += 1
             tqdm.write(str(video))
             sys.stdout.flush()
-        finally:
-            self._running.pop(job.id, None)
-        self._bar.update()
 
-    def _show(self, job: Job, progress: Progress) -> None:
-        self._running[job.id] = progress
-        self._bar.set_postfix_str("; ".join(f"{job_id[:20]}: {at}" for job_id, at in self._running.items()))
+    left = await crew.run(todo, work)
+    return counts | {"not run": len(left)}
 
 
-def _warn(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+async def _rehearse(crew: Crew, production: Production, jobs: Sequence[Job]) -> dict[str, int]:
+    await crew.weights(weights_in(production.template))
+    descriptions = [await server.ask("object_info") for server in crew.servers]
+    shots: dict[str, list[Job]] = {}
+    for job in jobs:
+        try:
+            graph = production.graph(job)
+            check_prompts(graph)
+            for fault in (fault for nodes in descriptions for fault in faults(graph, nodes)):
+                raise SaberError(fault)
+        except SaberError as error:
+            crew.fail(f"{job.where}: {error}")
+        else:
+            shots.setdefault(job.shot, []).append(job)
+    drawn: dict[str, Any] = {}
+
+    async def work(server: AsyncClient, job: Job, on_progress: OnProgress) -> None:
+        names, said = await production.make_cutouts(server, job, on_progress)
+        drawn[job.shot] = list(zip(job.pictures, (production.folder.records / n for n in names), said, strict=True))
+
+    left = await crew.run([takes[0] for takes in shots.values()], work)
+    ready = [(takes, drawn[shot]) for shot, takes in shots.items() if shot in drawn]
+    write_page(production.folder.path / "dry-run.html", "cutouts.html", shots=ready, problems=crew.failures)
+    return {"ready": sum(len(takes) for takes, _ in ready), "not run": len(left)}

@@ -42,26 +42,34 @@ def _train(config: TrainConfig) -> None:
     from ..training.cache import Cache
     from ..training.loop import prepare_network, train
     from ..training.prepare import prepare_clips
+    from ..training.rehearsal import read_rehearsals
     from ..training.state import check_resumable
 
     out = Path(config.out)
     micro_batch_size(config, accelerator.num_processes)
-    check_resumable(out, config.recipe())
+    check_resumable(out, config.recipe() if config.steps else {})
     dit, metadata = wan.read(file_for(config, "base"))
-    check_device(dit, accelerator.device, config.allow_cpu)
-    network, exporter = prepare_network(config, dit, metadata)
+    rehearsals = read_rehearsals(config)
+    if config.steps:
+        check_device(dit, accelerator.device, config.allow_cpu)
+        network, exporter = prepare_network(config, dit, metadata)
     vae = demo.load_vae() if config.vae == DEMO else encoders.load_vae(Path(config.vae))
     umt5 = partial(encoders.load_text_encoder, Path(config.text_encoder))
-    load_text_encoder = demo.load_text_encoder if config.text_encoder == DEMO else umt5
+    load_text_encoder = partial(demo.TextEncoder, accelerator.print) if config.text_encoder == DEMO else umt5
 
     with _sole_run_in(out, accelerator.is_main_process):
-        cache = Cache(Path(config.cache or out / "cache"))
+        cache = Cache(config)
         with accelerator.main_process_first():
             hashes = {name: getattr(config, name) and cache.hash_of(file_for(config, name)) for name in SOURCES}
         check_resumable(out, hashes)
-        clips = prepare_clips(config, cache, vae, load_text_encoder, hashes, dit, accelerator)
-        result = train(config, network, exporter, vae, clips, accelerator, hashes)
-    accelerator.print(result)
+        prompts = [rehearsal.job.prompt for rehearsal in rehearsals]
+        clips = prepare_clips(config, cache, vae, load_text_encoder, hashes, dit, accelerator, prompts)
+        if config.steps:
+            texts = {prompt: clips.text(cache.text_file(prompt, hashes["text_encoder"])) for prompt in prompts}
+            batches = {item.job.id: item.batch(texts[item.job.prompt], config.attention_mask) for item in rehearsals}
+            accelerator.print(train(config, network, exporter, vae, clips, accelerator, hashes, batches))
+        else:
+            accelerator.print(f"The cache in {cache.folder} is full. Nothing was trained.")
     accelerator.end_training()
 
 

@@ -1,5 +1,7 @@
 """The demo's three parts, as the host's MODEL, CLIP and VAE."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,24 +12,33 @@ import comfy.utils
 import torch
 from torch import Tensor
 
-from ..errors import SaberError
 from ..host.latents import WAN
 from ..host.loading import patch_loaded_model
+from ..host.patch import family_of, patch
 from . import codec, text
 from .assets import CODEC, MODEL
+from .grammar import Prompt, parse
+from .settings import SAMPLING
 
 IS_DEMO = "saber_demo"
-UMT5_FEATURES = 4096
+PROMPT = "saber_demo_prompt"
 
 
 class TextEncoder:
     """As much of the host's CLIP as CLIP Text Encode calls."""
 
-    def tokenize(self, prompt: str, **options: Any) -> text.Prompt:
-        return text.parse(prompt)
+    def __init__(self, show: Callable[[str], None] | None = None) -> None:
+        """`show` is told what could not be used. In a graph, Encode References says that."""
+        self.show = show
 
-    def encode_from_tokens_scheduled(self, prompt: text.Prompt, **options: Any) -> list[list[Any]]:
-        return [[text.embed(prompt)[None], {"pooled_output": None}]]
+    def tokenize(self, prompt: str, **options: Any) -> Prompt:
+        read = parse(prompt)
+        if self.show and (unused := read.ignored + read.problems):
+            self.show(f"Ignored in the caption {prompt!r:.60}: {'; '.join(unused)}.")
+        return read
+
+    def encode_from_tokens_scheduled(self, prompt: Prompt, **options: Any) -> list[list[Any]]:
+        return [[text.embed(prompt)[None], {"pooled_output": None, PROMPT: prompt}]]
 
 
 class WanScaledCodec(torch.nn.Module):
@@ -47,7 +58,8 @@ class WanScaledCodec(torch.nn.Module):
 
 
 def load_model(path: Path = MODEL) -> Any:
-    model = patch_loaded_model(comfy.sd.load_diffusion_model(str(path)), "auto")
+    model, _ = patch_loaded_model(comfy.sd.load_diffusion_model(str(path)), "auto", ignore_name=True)
+    model = patch(model, replace(family_of(model), settings=SAMPLING))
     model.set_attachments(IS_DEMO, True)
     preview = model.model.latent_format
     preview.latent_rgb_factors, preview.latent_rgb_factors_bias = codec.preview_factors().tolist(), None
@@ -69,12 +81,3 @@ def load_vae(path: Path = CODEC) -> Any:
     vae.first_stage_model, vae.size, vae.disable_offload = WanScaledCodec(network).eval(), None, True
     vae.patcher = comfy.model_patcher.ModelPatcher(vae.first_stage_model, vae.device, vae.patcher.offload_device)
     return vae
-
-
-def check_pairing(model: Any, vae: Any) -> None:
-    """The codec and Wan's VAE give latents of one shape, so a mix-up would only show as a ruined video."""
-    is_codec = isinstance(vae.first_stage_model, WanScaledCodec)
-    if model.get_attachment(IS_DEMO) and not is_codec:
-        raise SaberError("vae is not the demo's own, which the demo model needs. Connect Load Saber Demo's VAE.")
-    if is_codec and model.model.diffusion_model.text_dim == UMT5_FEATURES:
-        raise SaberError("vae is the demo's codec, which fits only the demo model. Load wan_2.1_vae.safetensors.")

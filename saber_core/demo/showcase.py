@@ -5,17 +5,18 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from PIL import Image
 from tqdm import tqdm
 
 from ..batch import graphs
+from ..batch.chains import Reference
 from ..batch.client import Client, Progress, upload_name
 from ..devices import best_device, device_name
-from ..errors import SaberError
+from ..graph import Graph
 from ..launch import server
 from ..launch.paths import cache
-from . import settings as demo_settings
-from . import text
+from ..references.files import read_picture
+from .grammar import parse
+from .settings import PROMPTS
 
 
 def show(host: Path, photos: Sequence[Path], prompt: str | None, seed: int, port: int, serve: bool) -> None:
@@ -29,38 +30,27 @@ def show(host: Path, photos: Sequence[Path], prompt: str | None, seed: int, port
     with server.running(host, base, [*server.device_options(), "--preview-method", "auto"], port) as running:
         print(make_video(running, graph, photos), flush=True)
         if serve:
-            print(
-                f"Open {running.url} and choose Templates, then {server.PACK_NAME}. Ctrl+C stops it.", file=sys.stderr
-            )
+            address = f"{running.url}/?template=demo&source={server.PACK_NAME}"
+            print(f"Open {address} in a browser. Ctrl+C stops it.", file=sys.stderr)
             running.process.wait()
             raise running.failure("stopped")
 
 
-def demo_graph(photos: Sequence[Path], prompt: str | None, seed: int) -> graphs.Graph:
+def demo_graph(photos: Sequence[Path], prompt: str | None, seed: int) -> Graph:
     """The demo workflow, on the user's photos if there are any."""
-    # The server would refuse these too, but only after it has started and cut out the subjects.
-    mentions = text.parse(prompt or "").subjects
+    # The server would refuse these too, but only after it has started.
+    if prompt is not None:
+        parse(prompt).check()
     for photo in photos:
-        _check_picture(photo)
-    template = graphs.load_graph(graphs.SHIPPED / "demo.json")
+        read_picture(photo, max_pixels=1)
+    template = graphs.load_graph("demo")
     if not photos:
         return graphs.fill(template, prompt=prompt, seed=seed)
-    places = demo_settings.PLACES[len(photos)]
-    if sorted(named := [str(mention.place) for mention in mentions]) == places:
-        places = named
-    return graphs.fill(
-        template,
-        prompt=demo_settings.PROMPTS[len(photos)] if prompt is None else prompt,
-        references=[
-            graphs.Reference(upload_name(photo), position=demo_settings.POSITIONS[place])
-            for photo, place in zip(photos, places, strict=True)
-        ],
-        subject_scale=demo_settings.SCALES[len(photos)],
-        seed=seed,
-    )
+    references = [Reference(upload_name(photo)) for photo in photos]
+    return graphs.fill(template, prompt=prompt or PROMPTS[len(photos)], references=references, seed=seed)
 
 
-def make_video(running: server.Server, graph: graphs.Graph, photos: Sequence[Path]) -> Path:
+def make_video(running: server.Server, graph: Graph, photos: Sequence[Path]) -> Path:
     """The video stays in the server's output folder, where a later one never replaces it."""
     client = Client(running.url)
     for photo in photos:
@@ -70,13 +60,5 @@ def make_video(running: server.Server, graph: graphs.Graph, photos: Sequence[Pat
         def report(progress: Progress) -> None:
             line.set_description_str(str(progress))
 
-        entry = graphs.video_entry(client.run(graph, report))
+        entry = graphs.video_entries(client.run(graph, report))[0]
     return running.base / "output" / entry["subfolder"] / entry["filename"]
-
-
-def _check_picture(path: Path) -> None:
-    try:
-        with Image.open(path) as picture:
-            picture.load()
-    except (OSError, Image.DecompressionBombError) as error:
-        raise SaberError(f"{path} cannot be read as a picture ({error}). Save it as a JPEG or PNG.") from error

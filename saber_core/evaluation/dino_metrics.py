@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..devices import best_device
 from ..errors import SaberError
-from ..references.fit import fit
+from ..references.fit import Placement, fit
 
 DEFAULT_MODEL = "facebook/dinov2-base"
 SAMPLED_FRAMES = 6
@@ -81,7 +81,9 @@ class Dino:
     def subject(self, reference_rgba: np.ndarray) -> SubjectFeatures:
         """Features of the cut-out alone, wherever and however large it is in its picture."""
         side = REFERENCE_PATCHES_ACROSS * self._patch
-        canvas = fit(torch.tensor(reference_rgba) / 255, side, side, crop_to_subject=True).permute(2, 0, 1)[None]
+        canvas = fit(torch.tensor(reference_rgba) / 255, side, side, placement=Placement(crop_to_subject=True)).permute(
+            2, 0, 1
+        )[None]
         cover = F.avg_pool2d(canvas[:, 3:], self._patch).flatten()
         return SubjectFeatures(self._tokens(canvas[:, :3])[0, 1:], cover / cover.sum())
 

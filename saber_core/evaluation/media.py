@@ -4,13 +4,13 @@ from pathlib import Path
 
 import av
 import numpy as np
-from PIL import Image, ImageOps
 
 from ..errors import SaberError
+from ..references.painted import read_reference
 
 # No metric looks at more, so a video's memory does not grow with its resolution.
 FRAME_SIDE = 384
-CUTOUT_SIDE = 2048
+CUTOUT_PIXELS = 4_000_000
 MAX_FRAMES = 2000
 
 
@@ -20,9 +20,10 @@ def read_frames(path: Path) -> np.ndarray:
     try:
         with path.open("rb") as file, av.open(file, "r") as container:
             for stream in container.streams.video[:1]:
-                zoom = min(1, FRAME_SIDE / max(stream.width, stream.height, 1))
-                width, height = (max(1, round(side * zoom)) for side in (stream.width, stream.height))
                 for frame in container.decode(stream):
+                    if not frames:
+                        zoom = min(1, FRAME_SIDE / max(frame.width, frame.height))
+                        width, height = (max(1, round(side * zoom)) for side in (frame.width, frame.height))
                     frames.append(frame.to_ndarray(width=width, height=height, format="rgb24", interpolation="AREA"))
                     if len(frames) > MAX_FRAMES:
                         raise SaberError(f"{path.name} is over the limit of {MAX_FRAMES} frames. Cut it shorter.")
@@ -36,8 +37,5 @@ def read_frames(path: Path) -> np.ndarray:
 
 
 def read_rgba(path: Path) -> np.ndarray:
-    """`[H, W, 4]`, upright, with the longer side at most `CUTOUT_SIDE`."""
-    with Image.open(path) as file:
-        picture = ImageOps.exif_transpose(file).convert("RGBA")
-    picture.thumbnail((CUTOUT_SIDE, CUTOUT_SIDE))
-    return np.array(picture)
+    """`[H, W, 4]`, upright, of at most `CUTOUT_PIXELS`."""
+    return np.array(read_reference(path, path.parent, CUTOUT_PIXELS)[0].convert("RGBA"))

@@ -16,6 +16,8 @@ from .dino_metrics import Dino, SubjectFeatures, consistency, identity
 from .media import read_frames, read_rgba
 
 METRICS = ("identity", "consistency", "flicker", "motion", "copy_paste")
+LEAST_MOTION = 0.25
+"""Compression alone gives a still up to about 0.2."""
 
 
 @dataclass
@@ -33,6 +35,8 @@ class VideoScore:
     scores: dict[str, float] = field(default_factory=dict)  # a metric that could not be measured is absent
     references: list[ReferenceScore] = field(default_factory=list)
     problem: str | None = None
+    frozen: bool = False
+    best: bool = False
 
 
 class Scorer:
@@ -75,6 +79,16 @@ class Scorer:
 
     def _embed_subject(self, cutout: Path) -> SubjectFeatures:
         return self._dino.subject(read_rgba(cutout))
+
+
+def mark_best(takes: Sequence[VideoScore]) -> None:
+    """Of several, the one most like its subjects. A frozen copy is more like them than any video, so it is left out."""
+    scored = [take for take in takes if not take.problem]
+    for take in scored:
+        pasted = take.scores.get("copy_paste", 0) > 0.9 and take.scores["consistency"] > 0.99
+        take.frozen = take.scores["motion"] < LEAST_MOTION or pasted
+    if len(takes) > 1 and (moving := [take for take in scored if not take.frozen]):
+        max(moving, key=lambda take: take.scores.get("identity", take.scores["consistency"])).best = True
 
 
 def mean_scores(table: Sequence[Sequence[VideoScore]], run: int) -> dict[str, dict[str, float | None]]:

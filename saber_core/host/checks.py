@@ -1,5 +1,6 @@
 """Refusals for models and runs that would otherwise fail late, or give a wrong video in silence."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import comfy.lora
 
 from ..errors import SaberError
 from ..model.checkpoint import EMBEDDING
-from ..model.family import Family
+from ..model.family import FAMILIES, Family
 from ..model.geometry import LATENT_CHANNELS, video_size
 from ..model.inputs import EncodedReferences
 
@@ -24,7 +25,7 @@ RIVAL_CONDITIONS = {
 }
 
 
-def check_architecture(model: Any) -> None:
+def check_architecture(model: Any, family: Family, file: str) -> None:
     dit = getattr(model.model, "diffusion_model", model.model)
     kind = None
     if hasattr(dit, "vace_blocks"):
@@ -36,17 +37,19 @@ def check_architecture(model: Any) -> None:
     elif dit.model_type != "t2v" or dit.ref_conv is not None:
         kind = "a Wan image-to-video or control model"
     if kind:
-        raise SaberError(f"model is {kind}. Use a Saber checkpoint, Wan 2.1 T2V with a Saber adapter, or Phantom.")
+        raise SaberError(f"{file or 'model'} is {kind}. Use the weights of one of these: {', '.join(FAMILIES)}.")
+    if family.own_sizes and "source_id" not in inspect.signature(dit.rope_encode).parameters:
+        raise SaberError(f"This ComfyUI is too old for {family.name} weights. Update it to 0.30.0 or newer.")
 
 
-def check_channels(model: Any, family: Family) -> None:
+def check_channels(model: Any, family: Family, file: str) -> None:
     """Counts the input channels as they are once LoRAs apply, since an adapter widens the first layer."""
     weight = model.model.diffusion_model.patch_embedding.weight
     channels = comfy.lora.calculate_shape(model.patches.get(PATCH_EMBEDDING, []), weight, PATCH_EMBEDDING)[1]
     if channels != family.channels:
         raise SaberError(
-            f"model takes {channels} input channels, but the {family.name} family needs {family.channels}. "
-            "Plain Wan T2V becomes Saber through an adapter made by `saber train`; Phantom weights need family phantom."
+            f"{file or 'model'} takes {channels} input channels, but the {family.name} family needs {family.channels}. "
+            "Plain Wan T2V becomes Saber through an adapter made by `saber train`. For other weights, change family."
         )
 
 
@@ -73,7 +76,7 @@ def check_entry(entry: Mapping[str, Any], text_dim: int) -> None:
     if text is not None and text.shape[-1] != text_dim:
         raise SaberError(
             f"the prompt was encoded to {text.shape[-1]} features, but the model reads {text_dim}. Connect the "
-            "model's own text encoder: umT5 (type wan) for Wan and Phantom, or Load Saber Demo's for the demo."
+            "model's own text encoder to both prompts. For full-size weights that is umT5, with type wan."
         )
 
 

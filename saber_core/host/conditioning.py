@@ -1,20 +1,12 @@
 """References on their way from Encode References to the sampler, inside ordinary CONDITIONING."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
-import comfy.model_management
-import comfy.utils
-import torch
-from torch import Tensor
-
 from ..errors import SaberError
-from ..model.family import Family
-from ..model.geometry import LATENT_CHANNELS, LatentShape
-from ..model.inputs import EncodedReferences, latent_mask, needs_grey_video
-from ..references.fit import subject_of
-from .latents import encode_stills, grey_video
+from ..model.geometry import LatentShape
+from ..model.inputs import EncodedReferences
 
 KEY = "saber_references"
 UNPATCHED = (
@@ -30,34 +22,28 @@ class Parcel:
     """Sits in `model_conds`. A patched model unpacks it; any other calls `process_cond`, and so cannot ignore it."""
 
     references: EncodedReferences
+    at_size: Callable[[LatentShape], EncodedReferences] | None = None
+    """The same references for a video of another size."""
 
     def process_cond(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise SaberError(UNPATCHED)
 
 
-def encode(vae: Any, family: Family, fitted: Tensor, shape: LatentShape) -> EncodedReferences:
-    """`fitted` is `[K, H, W, 4]`, at the video's size and with the family's fill."""
-    progress = comfy.utils.ProgressBar(2)
-    z_ref = encode_stills(vae, fitted[..., :3])
-    progress.update(1)
-    z_zero = grey_video(vae, shape) if needs_grey_video(family) else None
-    progress.update(1)
-    cells = latent_mask(torch.stack([subject_of(picture) for picture in fitted]))
-    return EncodedReferences.build(family, shape, z_ref, cells, z_zero)
-
-
-def empty_latent(shape: LatentShape, batch_size: int) -> dict[str, Tensor]:
-    device = comfy.model_management.intermediate_device()
-    return {"samples": torch.zeros((batch_size, LATENT_CHANNELS, *shape), device=device)}
-
-
-def attach(conditioning: Conditioning, references: EncodedReferences) -> Conditioning:
-    """A copy that carries `references`. The original may be in the host's cache, and is left as it is."""
-    parcel = Parcel(references)
+def attach(conditioning: Conditioning, parcel: Parcel) -> Conditioning:
+    """A copy that carries `parcel`. The original may be in the host's cache, and is left as it is."""
     return [
         [text, {**extras, "model_conds": {**extras.get("model_conds", {}), KEY: parcel}}]
         for text, extras in conditioning
     ]
+
+
+def resized(conditioning: Conditioning, shape: LatentShape) -> Conditioning:
+    """A copy whose references suit a video of that shape."""
+    entries = []
+    for entry in conditioning:
+        parcel = entry[1].get("model_conds", {}).get(KEY)
+        entries += attach([entry], replace(parcel, references=parcel.at_size(shape))) if parcel else [entry]
+    return entries
 
 
 def carried_by(entry: Mapping[str, Any]) -> EncodedReferences | None:

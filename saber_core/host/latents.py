@@ -1,21 +1,29 @@
 """Pixels to Wan's normalised latent space and back, through the host's VAE."""
 
-from collections import OrderedDict
+import os
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import comfy.latent_formats
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load
 from torch import Tensor
 
 from ..errors import SaberError
-from ..model.family import GREY
-from ..model.geometry import CELL, LATENT_CHANNELS, LatentShape, video_size
+from ..files import digest
+from ..model.checkpoint import write_tensors
+from ..model.family import GREY, MAX_REFERENCES
+from ..model.geometry import CELL, LATENT_CHANNELS, TOKEN, LatentShape, video_size
+from ..recent import Recent
 
 WAN = comfy.latent_formats.Wan21()
-GREY_VIDEOS_KEPT = 8
+LATENTS_KEPT = 4 * MAX_REFERENCES
+GREY_FILES_KEPT = 32
 
-_grey_videos: WeakKeyDictionary[Any, OrderedDict[tuple[int, int], Tensor]] = WeakKeyDictionary()
+_latents: WeakKeyDictionary[Any, Recent[Any]] = WeakKeyDictionary()
 
 
 def check_vae(vae: Any) -> None:
@@ -25,7 +33,7 @@ def check_vae(vae: Any) -> None:
     if not is_wan or (vae.latent_channels, vae.spacial_compression_encode()) != (LATENT_CHANNELS, CELL):
         raise SaberError(
             f"vae is a {network.__name__} with {vae.latent_channels} latent channels, not the Wan 2.1 VAE. "
-            "Load wan_2.1_vae.safetensors."
+            "Load wan_2.1_vae.safetensors, for both Encode References and VAE Decode."
         )
 
 
@@ -39,28 +47,51 @@ def decode_video(vae: Any, latent: Tensor) -> Tensor:
     return vae.decode(WAN.process_out(latent))[0]
 
 
-def encode_stills(vae: Any, pictures: Tensor) -> Tensor:
-    """`[K, H, W, 3]` to `[1, 16, K, h, w]`, each alone: the host would read a batch as the frames of one video."""
-    return torch.cat([encode_video(vae, picture[None]) for picture in pictures], dim=2)
+def encode_once(vae: Any, frames: Tensor) -> Tensor:
+    """`encode_video`, remembered. Give each reference alone: the host reads a batch as the frames of one video."""
+    key = frames.shape, digest(frames.float().cpu().numpy().tobytes())
+    return _latents.setdefault(vae, Recent(LATENTS_KEPT)).get(key, lambda: encode_video(vae, frames))
 
 
 def encode_still_batch(vae: Any, pictures: Tensor) -> Tensor:
-    """`encode_stills` in one call, as `[K, 16, h, w]` on the VAE's device, for a VAE that the caller keeps loaded."""
+    """`[K, H, W, 3]` references in one call, as `[K, 16, h, w]`, for a VAE that the caller keeps loaded."""
     videos = vae.process_input(pictures.to(vae.device)).to(vae.vae_dtype).permute(0, 3, 1, 2)[:, :, None]
     return WAN.process_in(vae.first_stage_model.encode(videos).float())[:, :, 0]
 
 
-def grey_video(vae: Any, shape: LatentShape) -> Tensor:
-    """`z_zero`, `[1, 16, T, h, w]`. It costs as much as encoding a real video, so it is kept while the VAE lives.
+def grey_video(vae: Any, shape: LatentShape, folder: Path | None = None) -> Tensor:
+    """`z_zero`, `[1, 16, T, h, w]`. It costs as much as encoding a real video, so it is kept, also in `folder`.
 
     The VAE is causal: a shorter video's latent is the start of a longer one's.
     """
     width, height, length = video_size(shape)
-    kept = _grey_videos.setdefault(vae, OrderedDict())
-    latent = kept.pop((width, height), None)
-    if latent is None or latent.shape[2] < shape[0]:
-        latent = encode_video(vae, torch.tensor(GREY, dtype=vae.vae_dtype).expand(length, height, width, 3))
-    kept[width, height] = latent
-    if len(kept) > GREY_VIDEOS_KEPT:
-        kept.popitem(last=False)
-    return latent[:, :, : shape[0]]
+    kept: dict[str, Tensor] = _latents.setdefault(vae, Recent(LATENTS_KEPT)).get((width, height), dict)
+
+    def is_long_enough() -> bool:
+        return "grey" in kept and kept["grey"].shape[2] >= shape[0]
+
+    if not is_long_enough():
+        path = folder and folder / f"{_fingerprint(vae)}-{width}x{height}.safetensors"
+        if path:
+            with suppress(OSError, SafetensorError):
+                kept.update(load(path.read_bytes()))
+        if not is_long_enough():
+            grey = torch.tensor(GREY, dtype=vae.vae_dtype).expand(length, height, width, 3)
+            kept["grey"] = encode_video(vae, grey).contiguous()
+            if path:
+                _store(path, kept)
+    return kept["grey"][:, :, : shape[0]]
+
+
+def _fingerprint(vae: Any) -> str:
+    """A VAE is known by what it makes of a few pixels, which covers its weights, their type and any patch."""
+    probe = torch.linspace(0, 1, 5 * TOKEN * TOKEN * 3).view(5, TOKEN, TOKEN, 3)
+    return digest(encode_once(vae, probe).cpu().numpy().tobytes())
+
+
+def _store(path: Path, tensors: dict[str, Tensor]) -> None:
+    with suppress(OSError, SaberError):  # A full or read-only disk costs only the time.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_tensors(path, tensors)
+        for old in sorted(path.parent.glob("*.safetensors"), key=os.path.getmtime)[:-GREY_FILES_KEPT]:
+            old.unlink()

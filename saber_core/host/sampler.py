@@ -1,56 +1,130 @@
-"""The host's samplers, driven by Saber's guidance."""
+"""Saber R2V Sampler's run: its settings, its checks and its stages."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import comfy.model_management
 import comfy.sample
 import comfy.samplers
-import comfy.utils
 import latent_preview
+import torch
+import torch.nn.functional as F
 from comfy_extras.nodes_model_advanced import ModelSamplingSD3
+from torch import Tensor
 
 from ..errors import SaberError
+from ..model.family import Experts, Family, Settings
+from ..model.geometry import latent_shape, video_size
+from ..model.names import INSIST, expert_of
+from ..sampling import draft
 from ..sampling.guidance import Guidance
-from .conditioning import Conditioning, attach, first_carried
-from .guider import ReferenceGuider
-from .patch import family_of
+from ..sampling.schedule import steps_to_take
+from .checks import check_references
+from .conditioning import Conditioning, Parcel, attach, carried_by, first_carried, resized
+from .latents import WAN
+from .patch import base_note, family_of, file_of
+from .solver import Solver, Stage
+
+
+@dataclass(frozen=True)
+class Run:
+    settings: Settings
+    seed: int
+    scheduler: str
+    denoise: float
+    speed: str
 
 
 def sample(
-    model: Any,
-    positive: Conditioning,
-    negative: Conditioning,
-    latent: dict[str, Any],
-    *,
-    seed: int,
-    steps: int,
-    cfg: float,
-    reference_cfg: float,
-    shift: float,
-    sampler_name: str,
-    scheduler: str,
-    denoise: float,
-) -> dict[str, Any]:
-    family_of(model)
-    carried = first_carried(extras for _, extras in negative)
-    if carried is None or first_carried(extras for _, extras in positive) is None:
-        name = "negative" if carried is None else "positive"
-        raise SaberError(f"{name} carries no references. Connect the {name} output of Encode References.")
-
-    (model,) = ModelSamplingSD3().patch(model, shift)
-    sigmas = comfy.samplers.KSampler(model, steps, "cpu", sampler_name, scheduler, denoise).sigmas
-
-    guider = ReferenceGuider(model, Guidance(cfg, reference_cfg))
-    guider.inner_set_conds({"positive": positive, "negative": negative, "none": attach(negative, carried.absent())})
+    model: Any, low_noise_model: Any, positive: Conditioning, negative: Conditioning, latent: dict[str, Any], run: Run
+) -> tuple[dict[str, Any], list[str]]:
+    """The finished latent, and what was done, in words."""
+    family, settings = family_of(model), run.settings
     start = comfy.sample.fix_empty_latent_channels(model, latent["samples"])
-    samples = guider.sample(
-        comfy.sample.prepare_noise(start, seed, latent.get("batch_index")),
+    for name, conditioning in (("positive", positive), ("negative", negative)):
+        if (carried := first_carried(extras for _, extras in conditioning)) is None:
+            raise SaberError(f"{name} carries no references. Connect the {name} output of Encode References.")
+    assert carried is not None
+    # An empty latent of another size is a mistake. A video of another size is a second pass.
+    if start.ndim == 5 and start.shape[2:] != carried.shape and start.any():
+        shape = latent_shape(*video_size(start.shape[2:]))
+        positive, negative = resized(positive, shape), resized(negative, shape)
+
+    steps = steps_to_take(settings.steps, run.speed)
+    (model,) = ModelSamplingSD3().patch(model, settings.shift)
+    sigmas = comfy.samplers.KSampler(model, steps, "cpu", settings.sampler_name, run.scheduler, run.denoise).sigmas
+    guidance = Guidance(settings.cfg, settings.reference_cfg, family.projected_guidance)
+    low_noise = _second_expert(model, low_noise_model, family, sigmas, settings.shift)
+    solver = Solver(model, guidance, settings.sampler_name, run.seed, low_noise)
+    notes = [
+        f"{steps} steps of {settings.sampler_name}, cfg {settings.cfg:g}, reference_cfg {settings.reference_cfg:g}, "
+        f"shift {settings.shift:g}.",
+        base_note(model),
+    ]
+
+    preview = latent_preview.prepare_callback(model, steps)
+    noise = comfy.sample.prepare_noise(start, run.seed, latent.get("batch_index"))
+    stage = Stage(
+        _passes(positive, negative),
+        noise,
         start,
-        comfy.samplers.sampler_object(sampler_name),
+        latent.get("noise_mask"),
         sigmas,
-        denoise_mask=latent.get("noise_mask"),
-        callback=latent_preview.prepare_callback(model, steps),
-        disable_pbar=not comfy.utils.PROGRESS_BAR_ENABLED,
-        seed=seed,
+        lambda step, denoised, x: preview(step, denoised, x, steps),
     )
-    return {**latent, "samples": samples.to(comfy.model_management.intermediate_device())}
+    if run.speed == "draft":
+        check_references(carried_by(positive[0][1]) or carried, family, start.shape)
+        if small_steps := draft.small_steps(sigmas, start.shape[2:]):
+            stage = _after_small_steps(solver, stage, small_steps)
+            notes.append(f"draft: the first {small_steps} were at half size.")
+        else:
+            notes.append("draft needs some steps at high noise, and this run has too few. It ran exact.")
+    samples = solver.run(stage).to(comfy.model_management.intermediate_device())
+    return {**latent, "samples": samples}, list(filter(None, notes))
+
+
+def _passes(positive: Conditioning, negative: Conditioning) -> dict[str, Conditioning]:
+    carried = first_carried(extras for _, extras in negative)
+    assert carried is not None
+    return {"positive": positive, "negative": negative, "none": attach(negative, Parcel(carried.absent()))}
+
+
+def _after_small_steps(solver: Solver, whole: Stage, steps: int) -> Stage:
+    """Takes the first steps at half size, and returns the stage that is left."""
+    shape = draft.half(whole.noise.shape[2:])
+    # One draw of noise serves as a spectrum: its low corner starts the small stage, and the rest joins in later.
+    small = replace(
+        whole,
+        conds=_passes(resized(whole.conds["positive"], shape), resized(whole.conds["negative"], shape)),
+        noise=whole.noise[..., : shape[1], : shape[2]].contiguous(),
+        latent=F.interpolate(whole.latent, shape, mode="area"),
+        sigmas=whole.sigmas[: steps + 1],
+    )
+    sigma = float(small.sigmas[-1])
+    # The host hands back a noisy latent divided by 1 - sigma, and starts from sigma * noise + (1 - sigma) * latent.
+    x, raised = draft.enlarge(WAN.process_in(solver.run(small).cpu()) * (1 - sigma), sigma, whole.noise)
+    latent = WAN.process_in(whole.latent.cpu()) if whole.latent.any() else 0
+    return replace(
+        whole,
+        noise=(x - (1 - raised) * latent) / raised,
+        sigmas=whole.sigmas[steps:] * (raised / sigma),
+        on_step=lambda step, denoised, x: whole.on_step(steps + step, denoised, x),
+        random_state=torch.get_rng_state(),
+    )
+
+
+def _second_expert(model: Any, low: Any, family: Family, sigmas: Tensor, shift: float) -> tuple[Any, Experts] | None:
+    if family.experts is None:
+        if low is not None:
+            raise SaberError(f"low_noise_model is connected, but {family.name} has one model. Disconnect it.")
+        return None
+    if low is not None and family_of(low) != family:
+        raise SaberError(f"low_noise_model is {family_of(low).name}, and model {family.name}. Load both as the same.")
+    for name, expert in (("high", model), ("low", low or model)):
+        has_steps = ((sigmas[:-1] >= family.experts.boundary) == (name == "high")).any()
+        if has_steps and expert_of(file_of(expert)) not in (None, name):
+            raise SaberError(
+                f"{file_of(expert)} would take the {name}-noise steps. Connect the high-noise expert to model, "
+                f"and the low-noise one to low_noise_model. {INSIST}"
+            )
+    return None if low is None else (ModelSamplingSD3().patch(low, shift)[0], family.experts)

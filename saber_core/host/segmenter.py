@@ -15,6 +15,8 @@ from ..errors import SaberError
 from ..files import digest
 from ..model.family import MAX_REFERENCES
 from ..recent import Recent
+from ..references.cutout import Found
+from ..references.masks import figures
 from ..references.sam.hints import Hints
 
 # segment_anything and SciPy are imported where they are used, to keep them out of ComfyUI's start.
@@ -50,18 +52,16 @@ class SamSegmenter:
         self.embeddings: Recent[Tensor] = Recent(MAX_REFERENCES)  # 4 MB each
 
     @torch.inference_mode()
-    def segment(self, image: Tensor, hints: Hints) -> Tensor:
-        """`[H, W, 3]` to a bool mask `[H, W]` on the CPU, which may be empty."""
+    def segment(self, image: Tensor, hints: Hints, split: bool = False) -> Found:
+        """`[H, W, 3]` to bool masks `[H, W]` on the CPU, of which there may be none."""
+        from ..references.sam.clicks import choose
         from ..references.sam.picture import to_mask, to_sam_size
-        from ..references.sam.subject import subject_logits
 
-        height, width = image.shape[:2]
         pixels = to_sam_size(image).cpu()
         if (pixels - pixels[0, 0]).abs().max() < FLAT:  # SAM would invent an outline
-            return torch.zeros(height, width, dtype=torch.bool)
-        picture = self._picture(pixels)
-        scale = torch.tensor([picture.width / width, picture.height / height])
-        return to_mask(subject_logits(picture, hints, scale), height, width)
+            return Found([])
+        logits, left_out = choose(self._picture(pixels), hints, split)
+        return Found([mask for one in logits if (mask := to_mask(one, *image.shape[:2])).any()], left_out)
 
     def _picture(self, pixels: Tensor) -> "Picture":
         from ..references.sam.picture import Picture, embed
@@ -100,19 +100,22 @@ def load_sam(path: str | Path) -> SamSegmenter:
         ) from None
 
 
-def find_subject(segmenter: SamSegmenter | BackgroundRemover, image: Tensor, hints: Hints) -> Tensor:
-    """The subject of `image` `[H, W, 3]` as a bool mask `[H, W]` on the CPU, never an empty one."""
+def find_subjects(
+    segmenter: SamSegmenter | BackgroundRemover, image: Tensor, hints: Hints, split: bool = False
+) -> Found:
+    """The subject of `image` `[H, W, 3]` or, with `split`, each of them. There is at least one."""
     if isinstance(segmenter, SamSegmenter):
-        mask = segmenter.segment(image, hints)
+        found = segmenter.segment(image, hints, split)
     elif hints:
         raise SaberError(
             "points, box: a background-removal model takes neither. Clear them, or connect Load SAM to segmenter."
         )
     else:
         mask = segmenter.encode_image(image[None])[0].cpu() > 0.5
-    if not mask.any():
+        found = Found([] if not mask.any() else figures(mask) if split else [mask])
+    if not found.subjects:
         raise SaberError(
-            "segmenter: no subject was found in the picture. With Load SAM, put points on the subject or a box "
+            "segmenter: no subject was found in the picture. With Load SAM, click on the subject or drag a box "
             "round it. Or connect a mask, or set mode to scene to use the whole picture."
         )
-    return mask
+    return found

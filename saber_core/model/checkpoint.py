@@ -55,23 +55,16 @@ def family_in(metadata: Mapping[str, str], name: str) -> Family | None:
         version = int(entry["format"])
         if version <= FORMAT:
             family = FAMILIES[entry["family"]]
-            return replace(family, attention_mask=bool(entry.get("attention_mask", family.attention_mask)))
+            masked = bool(entry.get("attention_mask", family.attention_mask))
+            return replace(family, attention_mask=masked, start_frames=bool(entry.get("start_frames")))
     except (ValueError, KeyError, TypeError) as error:
         raise SaberError(f"{name} has a damaged '{KEY}' metadata entry ({error!r}). Export it again.") from error
     raise SaberError(f"{name} is in checkpoint format {version}, and this pack reads up to {FORMAT}. Update the pack.")
 
 
-def choose_family(choice: str, declared: Family | None) -> Family:
-    """Settles a node's `family` input against what the files declare."""
-    if declared is None and choice == "auto":
-        raise SaberError(
-            "family is auto, but these weights carry no Saber metadata, and tensor shapes cannot tell Phantom from "
-            "plain Wan, nor Saber from Wan 2.2 I2V. Set family to phantom for Phantom weights. For Saber, choose an "
-            "adapter or checkpoint made by `saber train`, or set family to saber."
-        )
-    if declared is not None and choice not in ("auto", declared.name):
-        raise SaberError(f"family is {choice}, but the weights declare {declared.name}. Set family to auto.")
-    return declared or FAMILIES[choice]
+def base_in(metadata: Mapping[str, str]) -> str:
+    """The name of the file that training started from, for metadata that `family_in` has read."""
+    return str(json.loads(metadata[KEY]).get("training", {}).get("base", ""))
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:

@@ -1,6 +1,6 @@
-"""What differs between the kinds of weights that the nodes run."""
+"""What differs between the kinds of weights that the nodes run. Only `saber` is the paper's method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from ..errors import SaberError
 
@@ -10,29 +10,103 @@ MAX_REFERENCES = 16
 
 
 @dataclass(frozen=True)
+class Settings:
+    """How a family's authors sample it."""
+
+    steps: int
+    cfg: float
+    reference_cfg: float
+    shift: float = 5.0
+    sampler_name: str = "uni_pc"
+    width: int = 832
+    height: int = 480
+    length: int = 81
+    fps: int = 16
+
+
+@dataclass(frozen=True)
+class Experts:
+    boundary: float
+    """The low-noise expert takes over below this noise level."""
+    guidance: float
+    """Both scales are multiplied by this from then on."""
+
+
+@dataclass(frozen=True)
 class Family:
     name: str
-    channels: int
-    """Input channels of the DiT: 36 with the mask and `z_zero` channels, 16 without."""
-    fill: float
+    settings: Settings = field(compare=False)
+    settings_14b: Settings | None = field(default=None, compare=False)
+    file_name: str = ""
+    """A pattern that its files' names match. The public families all have plain Wan's tensor shapes."""
+    prompt_prefix: str = ""
+    """What training put before every prompt."""
+    max_references: int = MAX_REFERENCES
+    channels: int = 16
+    """Input channels of the DiT: 36 with the mask and `z_zero` channels."""
+    fill: float = WHITE
     """Grey level of background and padding."""
-    attention_mask: bool
+    attention_mask: bool = False
     """Whether tokens outside the subject are dropped."""
-    zeroed_none_pass: bool
+    start_frames: bool = False
+    """Whether the weights were trained to begin a video with given frames."""
+    zeroed_none_pass: bool = False
     """Whether guidance's `none` pass sees zeroed references rather than no reference tokens."""
-    max_references: int
+    slots: int = 0
+    """The references are made up to this many with zeros."""
+    references_read_text: bool = True
+    own_sizes: bool = False
+    """Whether each reference keeps its own shape and has a source id, in place of being a frame after the video."""
+    projected_guidance: bool = False
+    experts: Experts | None = None
 
     def check_count(self, count: int) -> None:
         if count == 0:
             raise SaberError("references: none is connected, or all are muted. Connect a picture to reference0.")
-        if count > self.max_references:
-            raise SaberError(
-                f"references: got {count}, and the limit for the {self.name} family is {self.max_references}. "
-                "Each image of a batch and each frame of an animation counts as one. Remove some: "
-                "quality falls near 12 references, and above 4 for Phantom."
-            )
+        check_limit(count, self.max_references, f" for the {self.name} family")
 
 
-SABER = Family("saber", 36, GREY, attention_mask=True, zeroed_none_pass=False, max_references=MAX_REFERENCES)
-PHANTOM = Family("phantom", 16, WHITE, attention_mask=False, zeroed_none_pass=True, max_references=4)
-FAMILIES = {family.name: family for family in (SABER, PHANTOM)}
+def check_limit(count: int, limit: int = MAX_REFERENCES, whose: str = "") -> None:
+    if count > limit:
+        raise SaberError(
+            f"references: got {count}, and the limit{whose} is {limit}. "
+            "Each image of a batch and each frame of an animation counts as one. Remove some."
+        )
+
+
+SABER = Family("saber", Settings(50, 5.0, 1.0), channels=36, fill=GREY, attention_mask=True)
+_THREE_PASSES = Settings(50, 7.5, 5.0)
+PHANTOM = Family(
+    "phantom",
+    _THREE_PASSES,
+    replace(_THREE_PASSES, length=121, fps=24),
+    file_name="phantom",
+    max_references=4,
+    zeroed_none_pass=True,
+)
+BERNINI = Family(
+    "bernini",
+    Settings(40, 4.0, 4.5, width=848),
+    file_name="bernini",
+    prompt_prefix="You are a helpful assistant specialized in subject-to-video generation.",
+    max_references=8,
+    own_sizes=True,
+    projected_guidance=True,
+    experts=Experts(boundary=0.875, guidance=0.8),
+)
+SKYREELS = Family(
+    "skyreels",
+    Settings(8, 1.0, 1.0, width=1280, height=720, length=121, fps=24),
+    file_name="skyreels.*(r2v|reference)",
+    max_references=4,
+    zeroed_none_pass=True,
+    slots=4,
+)
+REFALIGN = Family(
+    "refalign",
+    replace(_THREE_PASSES, sampler_name="euler"),
+    file_name="ref.?align",
+    zeroed_none_pass=True,
+    references_read_text=False,
+)
+FAMILIES = {family.name: family for family in (SABER, PHANTOM, BERNINI, SKYREELS, REFALIGN)}

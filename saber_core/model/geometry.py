@@ -30,14 +30,14 @@ def check_length(frames: int, name: str = "length") -> None:
         raise SaberError(f"{name} is {frames}, but Wan takes 1+4n frames. Use {below} or {below + STRIDE}.")
 
 
-def latent_shape(width: int, height: int, length: int) -> LatentShape:
+def latent_shape(width: int, height: int, length: int, batch_size: int = 1) -> LatentShape:
     """`(T, h, w)` of a video, which is refused if Wan cannot give exactly that size."""
     check_canvas(width, height)
     check_length(length)
-    if width * height * length > MAX_VIDEO_PIXELS:
+    if width * height * length * batch_size > MAX_VIDEO_PIXELS:
         raise SaberError(
-            f"{width}x{height} with {length} frames is over the limit of {MAX_VIDEO_PIXELS:,} pixels a video. "
-            "Lower width, height or length."
+            f"{batch_size} video(s) of {width}x{height} with {length} frames is over the limit of "
+            f"{MAX_VIDEO_PIXELS:,} pixels a run. Lower width, height, length or batch_size."
         )
     return (length - 1) // STRIDE + 1, height // CELL, width // CELL
 

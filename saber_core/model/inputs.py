@@ -9,6 +9,7 @@
 A start frame is a video frame that is given: its mask is 1, and its latent stands in for z_zero.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -17,7 +18,7 @@ from einops import reduce
 from torch import Tensor
 
 from .family import Family
-from .geometry import CELL, LATENT_CHANNELS, PATCH, LatentShape
+from .geometry import CELL, LATENT_CHANNELS, PATCH, LatentShape, token_count
 
 MASK_CHANNELS = 4
 
@@ -60,28 +61,43 @@ class EncodedReferences:
 
     family: Family
     shape: LatentShape
-    frames: Tensor
-    """`[1, family.channels, K, h, w]`"""
+    streams: list[Tensor]
+    """One `[1, family.channels, K, h, w]` or, where references keep their own sizes, K of `[1, 16, 1, h, w]`"""
     tokens: Tensor
     """`[1, N]`, from `kept_tokens`"""
+    bias: Tensor | None
+    """`[1, N]`, added to those tokens' attention scores; None if every strength is 1"""
     video_channels: Tensor | None
     """`[1, 20, T, h, w]`, for a family that has them"""
 
     @classmethod
     def build(
-        cls, family: Family, shape: LatentShape, z_ref: Tensor, cells: Tensor, z_zero: Tensor | None
+        cls,
+        family: Family,
+        shape: LatentShape,
+        z_refs: Sequence[Tensor],
+        cells: Sequence[Tensor],
+        strengths: Sequence[float],
+        beside: Tensor | None,
     ) -> "EncodedReferences":
-        """From `[1, 16, K, h, w]` latents, `[K, h, w]` masks and, if `needs_grey_video`, that video's latent."""
-        tokens = kept_tokens(cells, family.attention_mask)[None]
-        if z_zero is None:
-            return cls(family, shape, z_ref, tokens, None)
-        return cls(family, shape, reference_frames(z_ref, cells[None]), tokens, video_channels(z_zero))
+        """From each reference's `[1, 16, 1, h, w]` latent, `[h, w]` mask and strength, and `video_channels`."""
+        empty = max(0, family.slots - len(z_refs))
+        streams = [*z_refs, *(torch.zeros_like(z_refs[0]) for _ in range(empty))]
+        counts = torch.tensor([token_count(stream.shape[2:]) for stream in streams])
+        bias = F.pad(torch.tensor(strengths).log(), (0, empty)).repeat_interleave(counts)
+        tokens = torch.arange(len(bias))
+        if not family.own_sizes:
+            streams = [torch.cat(streams, dim=2)]
+        if beside is not None:
+            masks = torch.stack(list(cells))
+            streams, tokens = [reference_frames(streams[0], masks[None])], kept_tokens(masks, family.attention_mask)
+        return cls(family, shape, streams, tokens[None], bias[tokens][None] if bias.any() else None, beside)
 
     def absent(self) -> "EncodedReferences":
         """What guidance's `none` pass sees in their place."""
         if self.family.zeroed_none_pass:
-            return replace(self, frames=torch.zeros_like(self.frames))
-        return replace(self, frames=self.frames[:, :, :0], tokens=self.tokens[:, :0])
+            return replace(self, streams=[torch.zeros_like(stream) for stream in self.streams], bias=None)
+        return replace(self, streams=[], tokens=self.tokens[:, :0], bias=None)
 
 
 def needs_grey_video(family: Family) -> bool:

@@ -4,14 +4,14 @@ An invalid token's row and column of the mask are blank, so it influences nothin
 with its RoPE row gives the same video. No N x N mask is built, and fused attention kernels stay usable.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-BlockPatch = Callable[[dict[str, Any], dict[str, Any]], dict[str, Any]]
+from .blocks import Block, around_blocks
 
 
 def with_packing(options: Mapping[str, Any], blocks: int, video_tokens: int, tokens: Tensor) -> dict[str, Any]:
@@ -20,30 +20,19 @@ def with_packing(options: Mapping[str, Any], blocks: int, video_tokens: int, tok
     `tokens` is `[B, N]` or `[1, N]`, counted from the first reference token. Block replacements that are
     already in `options` still run, on the packed sequence.
     """
-    replacements = options.get("patches_replace", {})
-    existing: Mapping[Any, BlockPatch] = replacements.get("dit", {})
     rows = tokens + video_tokens
     rope: list[Tensor] = []
 
-    def packed_block(index: int) -> BlockPatch:
-        chained = existing.get(("double_block", index))
+    def run(index: int, args: dict[str, Any], block: Block) -> Tensor:
+        x, all_tokens = args["img"], args["pe"].shape[1]
+        if index == 0:
+            x = _gather(x, video_tokens, rows)
+            rope.append(_gather(args["pe"].expand(len(rows), *args["pe"].shape[1:]), video_tokens, rows))
+        x = block({**args, "img": x, "pe": rope[0]})
+        # Wan's head wants the whole grid. It works token by token, and reference frames are cut off after it.
+        return F.pad(x, (0, 0, 0, all_tokens - x.shape[1])) if index == blocks - 1 else x
 
-        def run(args: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
-            x, all_tokens = args["img"], args["pe"].shape[1]
-            if index == 0:
-                x = _gather(x, video_tokens, rows)
-                rope.append(_gather(args["pe"].expand(len(rows), *args["pe"].shape[1:]), video_tokens, rows))
-            args = {**args, "img": x, "pe": rope[0]}
-            x = (chained(args, extra) if chained else extra["original_block"](args))["img"]
-            if index == blocks - 1:
-                # Wan's head wants the whole grid. It works token by token, and reference frames are cut off after it.
-                x = F.pad(x, (0, 0, 0, all_tokens - x.shape[1]))
-            return {"img": x}
-
-        return run
-
-    packed = {("double_block", index): packed_block(index) for index in range(blocks)}
-    return {**options, "patches_replace": {**replacements, "dit": {**existing, **packed}}}
+    return around_blocks(options, blocks, run)
 
 
 def _gather(sequence: Tensor, video_tokens: int, rows: Tensor) -> Tensor:

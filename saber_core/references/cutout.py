@@ -1,17 +1,36 @@
-"""Decide which pixels of a picture are its reference."""
+"""Decide which pixels of a picture are its references."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch.nn.functional as F
+import torch
 from torch import Tensor
 
 from ..errors import SaberError
-from .fit import check_picture, compose, subject_of
-from .polarity import marks_background
+from ..model.family import GREY
+from .fit import FAINT, NOTHING_VISIBLE, alpha_of, box_round, cropped, flattened
+from .masks import Marked, figures
 
-Finder = Callable[[Tensor], Tensor]
-"""`[H, W, 3]` picture to its `[H, W]` bool subject."""
+LEAST_TRANSPARENT = 0.05
+"""With less, as from round corners or a stray pixel, a picture is still a photo."""
+
+
+@dataclass(frozen=True)
+class Found:
+    subjects: list[Tensor]
+    """`[H, W]` bool, none of them empty"""
+    left_out: bool = False
+    """Whether the picture holds other things too."""
+
+
+@dataclass(frozen=True)
+class Request:
+    mode: str
+    split: bool = False
+    find: Callable[[Tensor], Found] | None = None
+    """The segmenter, given an `[H, W, 3]` picture."""
+    hinted: bool = False
+    painted: bool = False
 
 
 @dataclass(frozen=True)
@@ -22,68 +41,60 @@ class Cutout:
     """Where the subject came from, in words for the user."""
 
 
-def cut_out(
-    image: Tensor, scene: bool, mask: Tensor | None, mask_marks: str, find: Finder | None, hinted: bool = False
-) -> Cutout:
-    """The first that says something wins: points or a box (`hinted`), the mask, the picture's alpha, the segmenter."""
-    check_picture(image)
+def cut_out(image: Tensor, marked: Marked | None, request: Request) -> list[Cutout]:
+    """The first that says something wins: points or a box, the mask, the picture's alpha, the segmenter."""
     image = image.cpu()
-    visible = subject_of(image)
-    chosen, how = None, ""
-
-    marked = None if mask is None else _read_mask(mask, mask_marks, *image.shape[:2])
-    if marked is not None:
-        if marked.all() and mask_marks == "auto":
-            background = True
-        else:
-            background = marks_background(marked, image) if mask_marks == "auto" else mask_marks == "background"
-        how = "the mask marks the background (a cut-out)" if background else "the mask marks the subject"
-        if background:
-            visible = visible & ~marked
-        else:
-            chosen = marked
+    alpha = alpha_of(image)
+    if marked and marked.is_transparency:
+        alpha, marked = alpha.minimum(marked.alpha), None
+    visible = alpha > FAINT
     if not visible.any():
-        raise SaberError(
-            "the picture is wholly transparent, so it has no subject. Use one with opaque pixels or, if the mask "
-            "marks the whole picture as the subject, set mask_marks to subject."
-        )
-
-    if scene:
+        raise SaberError(NOTHING_VISIBLE)
+    if request.mode == "scene":
         how = "scene: the whole picture" if visible.all() else "scene: all but the transparent part"
-        return Cutout(compose(image, visible), how)
-    if hinted or (chosen is None and visible.all()):
-        if find is None:
-            raise SaberError(
-                "nothing says where the subject is: the picture has no transparency and no mask marks it. "
-                "Connect a segmenter (Load SAM), or set mode to scene to use the whole picture."
-                if not hinted
-                else "points and box need a segmenter. Connect Load SAM, or clear them."
-            )
-        chosen = find(image[..., :3] if visible.all() else compose(image, visible)[..., :3])
-        how = "found from the points or box" if hinted else "found by the segmenter"
+        return [Cutout(_rgba(image, alpha), how)]
 
-    subject = visible if chosen is None else visible & chosen
-    if not subject.any():
-        raise SaberError(f"no subject is left ({how}). Check the mask, or point at an opaque part of the picture.")
-    return Cutout(compose(image, subject), how or "the picture's own alpha")
+    clear = 1 - int((alpha > 1 - FAINT).count_nonzero()) / alpha.numel()
+    if request.hinted or not (marked or clear > (0 if request.painted else LEAST_TRANSPARENT)):
+        subjects, how = _segmented(flattened(_rgba(image, alpha))[..., :3] if clear else image[..., :3], request)
+    else:
+        subjects = [visible & (marked.alpha > 0) if marked else visible]
+        how = "the mask marks the subject" if marked else "the painted part" if request.painted else "a cut-out"
+        if request.split and subjects[0].any():
+            subjects = figures(subjects[0])
+
+    cutouts = []
+    for subject in subjects:
+        if not (subject := subject & visible).any():
+            raise SaberError(f"no subject is left ({how}). Check the mask, or point at an opaque part of the picture.")
+        if request.mode == "box":
+            box = box_round(subject)
+            cutouts.append(Cutout(_rgba(image[box], alpha[box]), f"box: {how}"))
+        else:
+            rgba = _rgba(image, alpha * subject)
+            cutouts.append(Cutout(cropped(rgba) if len(subjects) > 1 else rgba, how))
+    return cutouts
 
 
-def _read_mask(mask: Tensor, mask_marks: str, height: int, width: int) -> Tensor | None:
-    """`[h, w]` in 0..1 to `[height, width]` bool, or None for the blank that Load Image gives without alpha."""
-    mask = mask.cpu().float()
-    # Alpha counts as subject above one half, so its inverse counts as background from one half on.
-    if mask.max() < 0.5:
-        if mask_marks == "subject":
-            raise SaberError("mask_marks is subject, but the mask marks nothing. Mark the subject, or choose auto.")
-        return None
-    if mask.shape != (height, width):
-        rows, columns = mask.shape
-        same_aspect = abs(columns * height - rows * width) <= 0.02 * rows * width + max(width, height)
-        # Segmentation models often return their square working size, which is the picture stretched.
-        if not same_aspect and rows != columns:
-            raise SaberError(
-                f"the mask is {columns}x{rows} and the picture {width}x{height}, which is another shape. "
-                "Connect the mask that belongs to this picture."
-            )
-        mask = F.interpolate(mask[None, None], (height, width), mode="bilinear", antialias=True)[0, 0]
-    return mask >= 0.5
+def _segmented(picture: Tensor, request: Request) -> tuple[list[Tensor], str]:
+    if request.find is None:
+        if request.hinted:
+            raise SaberError("points and box need a segmenter. Connect Load SAM, or clear them.")
+        raise SaberError(
+            "nothing says where the subject is: the picture is a photo, and no mask marks it. "
+            "Connect a segmenter (Load SAM), or set mode to scene to use the whole picture."
+        )
+    found = request.find(picture)
+    if request.hinted:
+        return found.subjects, "found from the points or box"
+    return found.subjects, "found by the segmenter" + ("; other things were left out" if found.left_out else "")
+
+
+def _rgba(image: Tensor, alpha: Tensor) -> Tensor:
+    """Colour that was hidden under transparency is gone."""
+    hidden = alpha <= FAINT
+    rgba = torch.empty((*alpha.shape, 4))
+    rgba[..., :3], rgba[..., 3] = image[..., :3], alpha
+    rgba[..., :3].masked_fill_(hidden[..., None], GREY)
+    rgba[..., 3].masked_fill_(hidden, 0)
+    return rgba

@@ -4,7 +4,7 @@ At equal cost, guiding only some steps or reusing the guidance difference straye
 taking fewer steps (benchmarks/shortcuts.py), so that is all that `fast` does.
 """
 
-STEP_SHARES = {"exact": 1.0, "fast": 0.4}
+STEP_SHARES = {"exact": 1.0, "fast": 0.4, "draft": 1.0}
 FEWEST_STEPS = 12
 """A run is never thinned below this: few-step LoRAs have no step to spare."""
 

@@ -28,6 +28,15 @@ def add_lora(network: SaberNetwork, rank: int) -> None:
     network.get_parameter(f"{EMBEDDING}.weight").requires_grad_()
 
 
+def shrink_base(network: SaberNetwork) -> None:
+    """Holds the frozen matrices in fp8, with a scale for each row. Each is widened only while it is used."""
+    from torchao.quantization import Float8WeightOnlyConfig, quantize_
+
+    for name, layer in network.named_modules():
+        if name.endswith(".base_layer"):
+            quantize_(layer.bfloat16(), Float8WeightOnlyConfig(set_inductor_config=False))
+
+
 def to_file(trained: Mapping[str, Tensor], base_embedding: Tensor) -> dict[str, Tensor]:
     """The patch embedding's change is stored as a LoRA of full rank, since only that form can widen a layer."""
     change = trained[f"{EMBEDDING}.weight"] - base_embedding

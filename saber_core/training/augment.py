@@ -23,6 +23,7 @@ class Masking:
     area_ratio: float | None = None
     """None draws it from the paper's three ranges."""
     augment: bool = True
+    mirror: float = 0.5
 
 
 def masked_reference(rng: Generator, frame: np.ndarray, masking: Masking) -> np.ndarray:
@@ -30,15 +31,15 @@ def masked_reference(rng: Generator, frame: np.ndarray, masking: Masking) -> np.
     height, width = frame.shape[:2]
     ratio = draw_area_ratio(rng) if masking.area_ratio is None else masking.area_ratio
     outline = draw_outline(rng, width, height, masking.shapes, ratio)
-    affine = draw_affine(rng, outline, width, height) if masking.augment else np.eye(2, 3)
+    affine = draw_affine(rng, outline, width, height, masking.mirror) if masking.augment else np.eye(2, 3)
     return move(frame, outline, affine)
 
 
-def draw_affine(rng: Generator, outline: np.ndarray, width: int, height: int) -> np.ndarray:
+def draw_affine(rng: Generator, outline: np.ndarray, width: int, height: int, mirror: float = 0.5) -> np.ndarray:
     """A `[2, 3]` map that keeps all of `outline` inside the frame."""
     size = np.array([width, height])
     rotation, shear = rng.uniform(-MAX_ANGLE, MAX_ANGLE, 2)
-    flip = np.diag([1 if rng.random() < 0.5 else -1, 1])
+    flip = np.diag([1 if rng.random() < 1 - mirror else -1, 1])
     while True:
         cos, sin = np.cos(rotation), np.sin(rotation)
         linear = np.array([[cos, -sin], [sin, cos]]) @ np.array([[1, np.tan(shear)], [0, 1]]) @ flip

@@ -1,8 +1,10 @@
 """Which clips each process sees at each step, and their samples padded into batches."""
 
 import math
+import signal
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
@@ -20,6 +22,7 @@ from ..model.geometry import LatentShape, token_count
 from ..model.inputs import kept_tokens, latent_mask
 from .config import TrainConfig
 from .samples import Clips, Sample, draw_sample
+from .stopping import STOP_SIGNALS
 
 PAD_TOKENS_TO = 32
 """Few distinct lengths mean few attention kernels to plan."""
@@ -91,12 +94,18 @@ class Batches(Dataset[Batch]):
         return collate(samples, self.clips.shapes[picks[0][0]], self.config.attention_mask)
 
 
-def split(clips: Clips, config: TrainConfig) -> tuple[list[int], list[int]]:
-    """The clips to train on, and those held out."""
-    if config.held_out >= len(clips.shapes):
-        raise SaberError(f"held_out is {config.held_out}, which leaves none of {len(clips.shapes)} clips. Lower it.")
+def split(clips: Clips, config: TrainConfig, kept_out: Collection[str] | None = None) -> tuple[list[int], list[int]]:
+    """The clips to train on, and those held out. A resumed run names the hashes that it has `kept_out`."""
     order = np.random.default_rng([config.seed, SPLIT]).permutation(len(clips.shapes)).tolist()
-    return order[config.held_out :], order[: config.held_out]
+    held = (
+        order[: config.held_out]
+        if kept_out is None
+        else [n for n in order if kept_out and clips.names[n][0] in kept_out]
+    )
+    if len(held) == len(order):
+        raise SaberError(f"held_out is {config.held_out}, which leaves none of {len(clips.shapes)} clips. Lower it.")
+    skipped = set(held)
+    return [index for index in order if index not in skipped], held
 
 
 def micro_batch_size(config: TrainConfig, processes: int) -> int:
@@ -119,13 +128,31 @@ def loader(
         batch_size=None,
         sampler=picks,
         num_workers=config.workers,
-        worker_init_fn=one_thread,
+        worker_init_fn=_outlast_signals,
         pin_memory=pin,
     )
 
 
 def one_thread(_worker: int) -> None:
     cv2.setNumThreads(0)
+
+
+@contextmanager
+def iterating(batches: DataLoader[Batch]) -> Iterator[Iterator[Batch]]:
+    """Ends the workers afterwards, however the run ends: they ignore the signal that Python would end them with."""
+    iterator = iter(batches)
+    try:
+        yield iterator
+    finally:
+        if batches.num_workers:
+            iterator._shutdown_workers()  # type: ignore[attr-defined]
+
+
+def _outlast_signals(worker: int) -> None:
+    """Ctrl-C and a scheduler signal every process, and the step in hand still needs its batches."""
+    one_thread(worker)
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
 
 
 def _clip_order(shapes: Sequence[LatentShape], indices: Sequence[int], config: TrainConfig) -> Iterator[int]:

@@ -24,14 +24,15 @@ class TrainConfig:
     adapter: str = setting("", "an earlier Saber adapter for that base, to start from", path=True)
     vae: str = setting("", "the Wan 2.1 VAE file", path=True)
     text_encoder: str = setting("", "the umT5 file", path=True)
-    data: str = setting("", "a folder of videos with .txt captions, or a CSV or JSON Lines index", path=True)
+    data: str = setting("", "a folder of videos and stills with captions, or a table that lists them", path=True)
+    video_root: str = setting("", "the folder that a table's paths start from, if not its own", path=True)
     out: str = setting("", "the run's folder", path=True, free=True)
     cache: str = setting("", "where latents and embeddings are kept; OUT/cache if empty", path=True, free=True)
 
     width: int = setting(832, "with height, the area of a clip; each keeps about its own shape", least=16, most=4096)
     height: int = setting(480, "see width", least=16, most=4096)
-    frames: int = setting(81, "frames taken from the start of each video, 1+4n", least=1, most=1025)
-    min_frames: int = setting(17, "a video with fewer frames after resampling is left out", least=1)
+    frames: int = setting(81, "frames of a clip, 1+4n; a long shot gives several clips", least=1, most=1025)
+    min_frames: int = setting(17, "a shot with fewer frames after resampling is left out", least=1)
     fps: float = setting(16.0, "the model's frame rate, to which clips are resampled", least=1, most=120)
     held_out: int = setting(0, "clips kept out of training, whose loss is logged at each save", least=0)
 
@@ -40,6 +41,7 @@ class TrainConfig:
     shapes: tuple[str, ...] = setting(tuple(SHAPES), "mask shapes to draw from", choices=tuple(SHAPES))
     area_ratio: float = setting(0.0, "a fixed mask area; 0 draws it as the paper does", least=0, most=1)
     augment: float = setting(1.0, "share of samples whose references move by a random affine map", least=0, most=1)
+    mirror: float = setting(0.5, "share of moved references that are also mirrored, logos and all", least=0, most=1)
     attention_mask: bool = setting(True, "drop reference tokens outside the mask")
     drop_caption: float = setting(0.1, "share of samples without their caption", least=0, most=0.5)
     drop_references: float = setting(0.1, "share of samples without references", least=0, most=0.5)
@@ -48,7 +50,9 @@ class TrainConfig:
 
     method: str = setting("lora", "train an adapter, or every weight", choices=("lora", "full"))
     rank: int = setting(32, "LoRA rank; alpha equals it", least=1, most=1024)
-    steps: int = setting(1000, "optimiser steps in all; raise it to train on", least=1, free=True)
+    steps: int = setting(
+        1000, "optimiser steps in all; raise it to train on; 0 only fills the cache", least=0, free=True
+    )
     batch_size: int = setting(4, "samples in a step, over all processes", least=1, most=4096)
     micro_batch: int = setting(1, "most samples a process holds at once; the rest is accumulated", least=1)
     optimizer: str = setting("adamw", "muon uses AdamW outside the blocks' matrices", choices=("adamw", "muon"))
@@ -60,6 +64,7 @@ class TrainConfig:
     seed: int = setting(0, "decides order, masks, noise and LoRA's start", least=0, most=2**63 - 1)
 
     precision: str = setting("auto", "auto is bf16 on a GPU and fp32 on a CPU", choices=("auto", "bf16", "fp32"))
+    fp8_base: bool = setting(False, "hold the frozen blocks of a LoRA run in fp8, which halves their memory")
     allow_cpu: bool = setting(False, "train a full-size model even though torch sees no GPU", free=True)
     gradient_checkpointing: bool = setting(True, "recompute each block in backward, to save memory", free=True)
     compile: bool = setting(False, "run the blocks through torch.compile", free=True)
@@ -70,6 +75,7 @@ class TrainConfig:
     save_precision: str = setting("fp32", "of the exported file", choices=("fp32", "bf16", "fp16"), free=True)
     snapshots: bool = setting(False, "also keep each save's export, as saber-STEP.safetensors", free=True)
     sample_every: int = setting(500, "steps between sample videos; 0 for none", least=0, free=True)
+    samples: str = setting("", "a job file of prompts and cut-outs, to render as the sample videos", path=True)
 
     def __post_init__(self) -> None:
         for item in fields(self):
@@ -80,10 +86,12 @@ class TrainConfig:
             raise SaberError(f"min_references is above max_references ({self.max_references}). Lower it.")
         if self.optimizer == "muon" and self.sharding == "fsdp":
             raise SaberError("optimizer muon needs whole matrices, which sharding fsdp splits. Use adamw or ddp.")
+        if self.fp8_base and (self.method, self.sharding, self.precision) != ("lora", "ddp", "bf16"):
+            raise SaberError("fp8_base needs method lora, sharding ddp and precision bf16. Set those, or turn it off.")
 
     def masking(self, rng: Generator) -> Masking:
         """For the references of one sample."""
-        return Masking(self.shapes, self.area_ratio or None, rng.random() < self.augment)
+        return Masking(self.shapes, self.area_ratio or None, rng.random() < self.augment, self.mirror)
 
     def recipe(self) -> dict[str, Any]:
         """The settings that decide the weights, as JSON values. Paths stay out: they are private, and may move."""

@@ -1,21 +1,26 @@
-"""Find the video-caption pairs that a user points at: a folder tree, or a CSV or JSON Lines index."""
+"""Find the video-caption pairs that a user points at: a folder tree, or a table that lists them."""
 
+import math
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import SaberError
 from ..files import one_line, read_text
-from ..tables import Columns, Row, read_rows
+from ..references.files import SUFFIXES
+from ..tables import Columns, Row, ignored_columns, read_rows, resolve_path
 
 VIDEO_NAME = re.compile(r".*\.(mp4|m4v|mov|mkv|webm|avi|mpe?g|m2?ts|ts|wmv|flv|ogv|3gp|mxf|gif)", re.I | re.S)
 LITTER_FOLDERS = frozenset({"__macosx", "$recycle.bin", "system volume information", "@eadir"})
+INDEX_NAMES = ("metadata.csv", "metadata.jsonl")
 COLUMNS = Columns(
-    {"video": ("video_path", "path", "file", "file_name", "clip"), "caption": ("text", "prompt", "description")}
+    {"video": ("video_path", "path", "file", "file_name", "clip"), "caption": ("text", "prompt", "description")},
+    {"start": ("start_time",), "end": ("end_time",)},
 )
+TIME = re.compile(r"(?:(?:(\d{1,3}):)?(\d{1,3}):)?(\d{1,6}(?:\.\d+|,\d\d?)?)")
 MAX_CAPTION_BYTES = 100_000
 
 
@@ -25,6 +30,9 @@ class Entry:
     """For messages."""
     video: Path
     caption: str
+    start: float = 0.0
+    end: float = math.inf
+    """Seconds into the video."""
 
 
 @dataclass(frozen=True)
@@ -33,22 +41,46 @@ class Problem:
     reason: str
 
 
-def read_index(data: Path, ignored: Path | None = None) -> list[Entry | Problem]:
+def is_still(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not VIDEO_NAME.fullmatch(path.name)
+
+
+def read_index(
+    data: Path, ignored: Path | None = None, root: Path | None = None, show: Callable[[str], None] = print
+) -> list[Entry | Problem]:
     """`ignored` is the run's own folder, whose sample videos must not become data."""
-    if data.is_dir():
-        return list(_walk(data, ignored))
-    return [_from_row(row) for row in read_rows(data, COLUMNS)]
+    if not data.is_dir():
+        rows = read_rows(data, COLUMNS)
+        if unknown := ignored_columns(rows):
+            show(f"Ignoring these columns of {data.name}: {', '.join(unknown)}")
+        return [_from_row(row, (root or data.parent) / data.name) for row in rows]
+    tables = [path for path in sorted(data.iterdir()) if path.name.lower() in INDEX_NAMES]
+    listed = [item for table in tables[:1] for item in read_index(table, root=root, show=show)]
+    return [*listed, *_walk(data, ignored, {item.video.resolve() for item in listed if isinstance(item, Entry)})]
 
 
-def _from_row(row: Row) -> Entry | Problem:
+def _from_row(row: Row, beside: Path) -> Entry | Problem:
     try:
-        video = row.path("video")
-        return _entry(f"{row.where} ({video.name})", video, row.text("caption"))
+        video = resolve_path(beside, row.text("video"))
+        start, end = _seconds(row, "start") or 0.0, _seconds(row, "end")
+        if end is not None and end <= start:
+            raise row.error("end is not after start.")
+        entry = _entry(f"{row.where} ({video.name})", video, row.text("caption"))
     except SaberError as error:
         return Problem(row.where, str(error).removeprefix(f"{row.where}: "))
+    return replace(entry, start=start, end=end or math.inf) if isinstance(entry, Entry) else entry
 
 
-def _walk(root: Path, ignored: Path | None) -> Iterator[Entry | Problem]:
+def _seconds(row: Row, column: str) -> float | None:
+    if not (text := row.text(column)):
+        return None
+    if not (time := TIME.fullmatch(text)):
+        raise row.error(f"{column} is {text!r}. Write seconds, such as 4.5, or a time such as 1:02:03.5.")
+    hours, minutes, seconds = (float(part.replace(",", ".")) for part in time.groups("0"))
+    return 3600 * hours + 60 * minutes + seconds
+
+
+def _walk(root: Path, ignored: Path | None, listed: Collection[Path]) -> Iterator[Entry | Problem]:
     visited = {ignored.resolve()} - {root.resolve()} if ignored else set()
     for parent, folders, files in os.walk(root, followlinks=True):
         folder = Path(parent)
@@ -59,7 +91,7 @@ def _walk(root: Path, ignored: Path | None) -> Iterator[Entry | Problem]:
         folders[:] = sorted(name for name in folders if name[0] != "." and name.casefold() not in LITTER_FOLDERS)
         texts = {key(name): name for name in files for key in (_folded, str) if name.lower().endswith(".txt")}
         for video in (folder / name for name in sorted(files) if name[0] != "."):
-            if VIDEO_NAME.fullmatch(video.name):
+            if (VIDEO_NAME.fullmatch(video.name) or is_still(video)) and video.resolve() not in listed:
                 # The second form is what Notepad saves when Windows hides extensions.
                 names = (f"{video.stem}.txt", f"{video.stem}.txt.txt", f"{video.name}.txt")
                 found = next((texts[key(name)] for key in (str, _folded) for name in names if key(name) in texts), None)
@@ -82,7 +114,7 @@ def _entry(name: str, video: Path, caption: str) -> Entry | Problem:
     if not caption:
         return Problem(name, "its caption is empty. Describe the clip.")
     if not video.is_file():
-        return Problem(name, f"{video} does not exist. Paths in an index are relative to the index.")
+        return Problem(name, f"{video} does not exist. Paths start from the table's folder, or from --video-root.")
     return Entry(name, video, caption)
 
 

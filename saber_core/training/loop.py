@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from torch.optim import Optimizer
 from ..errors import SaberError
 from ..host import wan
 from . import adapter, state
-from .batches import Batch, loader, micro_batch_size, split
+from .batches import Batch, iterating, loader, micro_batch_size, split
 from .config import TrainConfig
 from .export import Exporter
 from .monitor import Monitor, check_finite
@@ -24,6 +25,7 @@ from .objective import Objective
 from .optimizers import build_optimizers, learning_rate
 from .parallel import accumulating, distribute
 from .samples import Clips
+from .stopping import Stopped, StopRequest
 
 
 def prepare_network(config: TrainConfig, dit: Any, metadata: Mapping[str, str]) -> tuple[SaberNetwork, Exporter]:
@@ -34,6 +36,8 @@ def prepare_network(config: TrainConfig, dit: Any, metadata: Mapping[str, str]) 
         adapter.add_lora(network, config.rank)
     if config.adapter:
         adapter.start_from(network, Path(config.adapter))
+    if config.fp8_base:
+        adapter.shrink_base(network)
     if config.gradient_checkpointing:
         network.recompute_blocks()
     for block in dit.blocks if config.compile else ():
@@ -49,14 +53,16 @@ def train(
     clips: Clips,
     accelerator: Accelerator,
     sources: Mapping[str, str],
+    rehearsals: Mapping[str, Batch] | None = None,
 ) -> Path:
     """Trains, or resumes, up to `config.steps`. `sources` identify the files that the run started from."""
     out, device = Path(config.out), accelerator.device
-    settings = {**config.recipe(), **sources, "data": clips.identity}
-    done = state.check_resumable(out, settings)
-    if done > config.steps:
+    settings = {**config.recipe(), **sources}
+    saved = state.check_resumable(out, settings)
+    if (done := saved.step) > config.steps:
         raise SaberError(f"steps is {config.steps}, but {out} has already done {done}. Raise it.")
-    training, held_out = split(clips, config)
+    training, held_out = split(clips, config, saved.held_out)
+    record = state.Record(done, settings, dict(clips.names), [clips.names[index][0] for index in held_out])
 
     bf16 = config.precision == "bf16" or (config.precision == "auto" and device.type != "cpu")
     model = distribute(network, accelerator, config.sharding == "fsdp", bf16)
@@ -65,26 +71,36 @@ def train(
         state.load(out, model, optimizers)
         # The export follows the save, so the last run may have stopped between them.
         exporter.write(model, done, accelerator.is_main_process)
-        accelerator.print(f"Resuming from step {done}.")
+        accelerator.print(f"Resuming from step {done}.", *record.changes_from(saved), sep="\n")
 
     objective = Objective(model, clips, vae, device, bf16)
     rank, processes = accelerator.process_index, accelerator.num_processes
-    batches = iter(loader(clips, training, config, done, rank, processes, pin=device.type == "cuda"))
-    with wan.differentiable(), closing(Monitor(config, objective, accelerator, done)) as monitor:
+    with (
+        iterating(loader(clips, training, config, done, rank, processes, pin=device.type == "cuda")) as batches,
+        wan.differentiable(),
+        closing(Monitor(config, objective, accelerator, done)) as monitor,
+        StopRequest(accelerator) as stop,
+    ):
         if not done:
             monitor.held_out_loss(0, held_out)
+            if rehearsals:
+                monitor.sample(0, training[0], rehearsals)
         for step in range(done + 1, config.steps + 1):
             monitor.record(step, *take_step(config, step, objective, batches, optimizers, accelerator))
-            if step % config.save_every == 0 or step == config.steps:
+            stopping = stop.is_made() and step < config.steps
+            if stopping or step % config.save_every == 0 or step == config.steps:
                 monitor.flush()
                 # The last update may have overflowed, which no loss has shown yet.
                 trained = (parameter.detach() for parameter in model.parameters() if parameter.requires_grad)
                 check_finite(float(_whole(torch.nn.utils.get_total_norm(trained))), step)
-                state.save(out, step, settings, model, optimizers, accelerator)
+                state.save(out, replace(record, step=step), model, optimizers, accelerator)
                 exporter.write(model, step, accelerator.is_main_process)
+                if stopping:
+                    accelerator.wait_for_everyone()
+                    raise Stopped(f"stopped, and saved at step {step}. The same command goes on from there.")
                 monitor.held_out_loss(step, held_out)
             if config.sample_every and step % config.sample_every == 0:
-                monitor.sample(step, (held_out or training)[0])
+                monitor.sample(step, (held_out or training)[0], rehearsals or {})
     accelerator.wait_for_everyone()
     return out / state.RESULT
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -19,7 +19,7 @@ from ..host.latents import decode_video
 from ..host.video_writer import write_video
 from ..model.family import GREY
 from .augment import greyed
-from .batches import HELD_OUT, Batches
+from .batches import HELD_OUT, Batch, Batches
 from .config import TrainConfig
 from .objective import Objective
 from .optimizers import learning_rate
@@ -71,10 +71,14 @@ class Monitor:
                 self.bar.write(f"step {step}: held-out loss {loss:.5f}")
 
     @torch.no_grad()
-    def sample(self, step: int, index: int) -> None:
-        """One clip's caption and masked references, made into a video that has those references beside it."""
+    def sample(self, step: int, index: int, rehearsals: Mapping[str, Batch]) -> None:
+        """The user's jobs or, without any, one clip's caption and masked references."""
+        for name, batch in (rehearsals or {"": self.fixed_batches[[(index, 0)]]}).items():
+            self._render(step, name, batch.to(self.objective.device))
+
+    def _render(self, step: int, name: str, batch: Batch) -> None:
+        """A video that has its references beside it."""
         objective = self.objective
-        batch = self.fixed_batches[[(index, 0)]].to(objective.device)
         _, noise, positive = objective.encode(batch)
         negative = positive._replace(text=objective.clips.empty_text[None].to(positive.text))
 
@@ -86,10 +90,11 @@ class Monitor:
         if self.board:
             video = decode_video(objective.vae, latent).float().cpu()
             frames = torch.cat([_grid(greyed(batch.pictures).cpu()).expand_as(video), video], dim=2)
-            folder = Path(self.config.out) / "samples"
-            folder.mkdir(exist_ok=True)
+            folder = Path(self.config.out) / "samples" / name
+            folder.mkdir(parents=True, exist_ok=True)
             write_video(folder / f"step-{step:06d}.mp4", frames, self.config.fps)
-            self.board.add_image("sample", frames[len(frames) // 2], step, dataformats="HWC")
+            moments = torch.cat([frames[0], video[len(video) // 2], video[-1]], dim=1)
+            self.board.add_image(f"sample/{name}".rstrip("/"), moments, step, dataformats="HWC")
 
     def close(self) -> None:
         self.bar.close()

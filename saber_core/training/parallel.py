@@ -69,5 +69,6 @@ def _cast(module: nn.Module, bf16: bool) -> None:
     """Trained weights are fp32. Frozen matrices may be bf16, which autocast would make them anyway."""
     for parameter in module.parameters():
         dtype = torch.bfloat16 if bf16 and not parameter.requires_grad and parameter.ndim == 2 else torch.float32
-        if parameter.dtype != dtype:
+        # A quantised weight is of a class of its own, and stays as it is.
+        if parameter.dtype != dtype and type(parameter) is nn.Parameter:
             parameter.data = parameter.data.to(dtype)

@@ -34,8 +34,8 @@ class Clips(Protocol):
 
     shapes: list[LatentShape]
     empty_text: Tensor
-    identity: str
-    """Changes when any clip or caption does."""
+    names: list[tuple[str, str]]
+    """Each clip's hash, which covers its caption, and its name. Empty for clips that are made up as they are needed."""
 
     def load(self, index: int) -> Clip:
         """Runs in a loader worker."""

@@ -8,6 +8,7 @@ import os
 import shutil
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,10 @@ from torch.optim import Optimizer
 
 from ..errors import SaberError
 from ..files import atomic
+from .config import FIELDS
 
-FORMAT = 1
+FORMAT = 2
+ADDED_IN_FORMAT_2 = ("mirror", "start_frames", "fp8_base")
 RESULT = "saber.safetensors"
 RECORD = "run.json"
 TRAINED_ONLY = StateDictOptions(ignore_frozen_params=True, strict=False)
@@ -33,35 +36,80 @@ def saves_in(out: Path) -> list[Path]:
     return sorted(out.glob("state/step-[0-9]*"))
 
 
-def check_resumable(out: Path, settings: Mapping[str, Any]) -> int:
-    """The steps already done, after checking that they were taken with these of the run's settings."""
+@dataclass(frozen=True)
+class Record:
+    """What a save says of its run."""
+
+    step: int = 0
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    clips: Mapping[str, str] | None = None
+    """Each clip's name by its hash. Format 1 has none."""
+    held_out: list[str] | None = None
+    """Those clips' hashes."""
+
+    def changes_from(self, saved: "Record") -> list[str]:
+        """In words."""
+        defaults = {name: item.default for name, item in FIELDS.items() if name in ADDED_IN_FORMAT_2}
+        was = {**defaults, **saved.settings}
+        said = [
+            f"{name} was {was[name]}, and is {new}." for name, new in self.settings.items() if was.get(name, new) != new
+        ]
+        if saved.clips is None:
+            return [*said, "The save lists no clips, and the footage is now split into shots."] if self.clips else said
+        now = self.clips or {}
+        groups = {
+            "added": [name for key, name in now.items() if key not in saved.clips],
+            "removed": [name for key, name in saved.clips.items() if key not in now],
+            "renamed": [
+                f"{saved.clips[key]} to {name}" for key, name in now.items() if saved.clips.get(key, name) != name
+            ],
+        }
+        listed = {how: "; ".join(names[:5]) + ("; and more" if names[5:] else "") for how, names in groups.items()}
+        return said + [f"{len(names)} clip(s) {how}: {listed[how]}." for how, names in groups.items() if names]
+
+
+def check_resumable(out: Path, settings: Mapping[str, Any]) -> Record:
+    """The last save's record, after checking that these of the run's settings allow it to go on."""
     saves = saves_in(out)
     if not saves:
         if (out / RESULT).exists():
             raise SaberError(f"out: {out} holds {RESULT} but no state to resume from. Choose another folder.")
-        return 0
-    record = json.loads((saves[-1] / RECORD).read_text(encoding="utf-8"))
-    if record["format"] > FORMAT:
-        raise SaberError(f"out: {out} is in state format {record['format']}; this pack reads {FORMAT}. Update it.")
-    saved = record["settings"]
-    changes = [f"{name} (was {saved[name]}, is {new})" for name, new in settings.items() if saved.get(name, new) != new]
-    if changes:
+        return Record()
+    try:
+        entry = json.loads((saves[-1] / RECORD).read_bytes())
+        version = int(entry.pop("format"))
+        record = Record(**entry) if version <= FORMAT else Record()
+        saved = dict(record.settings)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise _damaged(saves[-1] / RECORD, error) from None
+    if version > FORMAT:
+        raise SaberError(f"out: {out} is in state format {version}; this pack reads {FORMAT}. Update it.")
+    fixed = {name: new for name, new in settings.items() if name != "learning_rate"}
+    if changes := [
+        f"{name} (was {saved[name]}, is {new})" for name, new in fixed.items() if saved.get(name, new) != new
+    ]:
         raise SaberError(
             f"{out} holds a run with other settings: {'; '.join(changes)}. Restore them to resume, or choose another "
             "--out. A new run can start from this one's result with --adapter or --base."
         )
-    return int(record["step"])
+    return record
+
+
+def _damaged(path: Path, error: BaseException) -> SaberError:
+    return SaberError(
+        f"{path} is damaged ({type(error).__name__}). Restore it from a copy, or start a new run in another --out "
+        f"from this one's {RESULT}, with --adapter or --base."
+    )
 
 
 def save(
     out: Path,
-    step: int,
-    settings: Mapping[str, Any],
+    record: Record,
     network: nn.Module,
     optimizers: Sequence[Optimizer],
     accelerator: Accelerator,
 ) -> None:
-    draft = out / "state" / ".draft"
+    draft, step = out / "state" / ".draft", record.step
     with accelerator.main_process_first():
         if accelerator.is_main_process:
             shutil.rmtree(draft, ignore_errors=True)
@@ -75,8 +123,8 @@ def save(
             "it resumes from the last save."
         ) from None
     if accelerator.is_main_process:
-        with atomic(draft / RECORD) as record:
-            record.write_text(json.dumps({"format": FORMAT, "step": step, "settings": settings}), encoding="utf-8")
+        with atomic(draft / RECORD) as file:
+            file.write_text(json.dumps({"format": FORMAT, **asdict(record)}), encoding="utf-8")
         older = saves_in(out)
         draft.rename(draft.with_name(f"step-{step:09d}"))
         _flush_folder(draft.parent)
@@ -87,7 +135,12 @@ def save(
 
 def load(out: Path, network: nn.Module, optimizers: Sequence[Optimizer]) -> None:
     state = _tensors(network, optimizers)
-    dcp.load(state, checkpoint_id=saves_in(out)[-1])
+    try:
+        dcp.load(state, checkpoint_id=saves_in(out)[-1])
+    except dcp.CheckpointException as error:
+        raise _damaged(saves_in(out)[-1], next(iter(error.failures.values()))[0]) from None
+    except Exception as error:  # The index is a pickle, which may raise anything.
+        raise _damaged(saves_in(out)[-1], error) from None
     set_state_dict(
         network, optimizers, model_state_dict=state["model"], optim_state_dict=state["optimizer"], options=TRAINED_ONLY
     )

@@ -1,18 +1,46 @@
-"""Decode the start of a video at the model's frame rate and at its bucket's size."""
+"""Decode a video's frames at the model's frame rate, in its bucket's size and in sRGB."""
 
 import math
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
+from PIL import Image, ImageOps
 
 from ..errors import SaberError
-from ..model.geometry import TOKEN, whole_length
+from ..model.geometry import TOKEN
+from ..recent import Recent
+from ..references.files import read_picture
 from .config import TrainConfig
 
 ASPECTS = (1.0, 4 / 3, 16 / 9, 7 / 3)
+SLACK = 0.002
+"""Seconds. Containers round timestamps, often to milliseconds."""
+HDR_TRANSFERS = (16, 18)
+"""FFmpeg's numbers for PQ and HLG."""
+UNSPECIFIED = 2
+TO_SDR = "out_transfer=bt709:out_primaries=bt709:intent=relative_colorimetric"
+
+Box = tuple[int, int, int, int]
+"""Left, top, width and height."""
+
+
+class Framing(NamedTuple):
+    """The part of a stored frame that is used, and its size once it is scaled and upright."""
+
+    box: Box
+    size: tuple[int, int]
+
+
+class Timed(NamedTuple):
+    frame: av.VideoFrame
+    start: float
+    end: float
+    pixel_aspect: float
 
 
 def bucket(aspect: float, config: TrainConfig) -> tuple[int, int]:
@@ -27,51 +55,98 @@ def bucket(aspect: float, config: TrainConfig) -> tuple[int, int]:
     return min(sizes, key=lambda size: abs(math.log(size[0] / size[1] / aspect)))
 
 
-def read_clip(path: Path, config: TrainConfig) -> np.ndarray:
-    """`[1+4n, H, W, 3]` uint8, upright. Decoding stops after `config.frames` frames, however long the video is."""
+@contextmanager
+def decoding(path: Path) -> Iterator[Iterator[Timed]]:
+    """The frames, each with the seconds in which it is on show. Timestamps keep the speed of variable-rate footage."""
     try:
         # A file object, so that FFmpeg never reads a name as a URL or a pattern.
         with path.open("rb") as file, av.open(file, "r") as container:
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream):
                 raise SaberError("it has no video stream.")
-            stream.thread_type = "AUTO"
-            shown = _resampled(container.decode(stream), float(stream.guessed_rate or config.fps), config.fps)
-            pixel_aspect = float(stream.sample_aspect_ratio or 1)
-            frames = [_fitted(frame, pixel_aspect, config) for frame in islice(shown, config.frames)]
+            stream.codec_context.thread_type = "AUTO"
+            rate, pixel_aspect = float(stream.guessed_rate or 25), float(stream.sample_aspect_ratio or 1)
+            yield _timed(container.decode(stream), rate, pixel_aspect)
     except (av.FFmpegError, OSError) as error:
         raise SaberError(f"it cannot be decoded ({error.strerror}). Export it again.") from error
-    needed = min(config.min_frames, config.frames)
-    if whole_length(len(frames)) < needed:
-        raise SaberError(f"too short: {len(frames)} frames at {config.fps:g} fps, and min_frames is {needed}.")
-    if len({frame.shape for frame in frames}) > 1:
-        raise SaberError("its shape changes part of the way through. Cut it there.")
-    return np.stack(frames[: whole_length(len(frames))])
 
 
-def _resampled(frames: Iterable[av.VideoFrame], source_fps: float, fps: float) -> Iterator[av.VideoFrame]:
-    """The frame on show at each tick. Going by timestamps keeps the speed of variable-rate phone footage."""
-    previous, start, time, tick = None, None, 0.0, 0
-    # Containers round timestamps, often to milliseconds.
-    slack = 0.002
+def tick_at(seconds: float, fps: float) -> int:
+    """The first frame at the model's rate that is not before this time."""
+    return math.ceil((seconds - SLACK) * fps)
+
+
+def read_clips(
+    path: Path, clips: Sequence[tuple[Sequence[int], Framing]], fps: float
+) -> Iterator[tuple[int, np.ndarray]]:
+    """In one pass, each clip's number and `[T, H, W, 3]` uint8 frames, as soon as it is whole. Its ticks rise."""
+    starting = defaultdict(list)
+    for number, (ticks, _) in enumerate(clips):
+        starting[ticks[0]].append(number)
+    begun: dict[int, list[np.ndarray]] = {}
+    with decoding(path) as frames:
+        for frame, start, end, _ in frames:
+            for tick in range(tick_at(start, fps), tick_at(end, fps)):
+                begun |= {number: [] for number in starting.pop(tick, ())}
+                for number, taken in list(begun.items()):
+                    ticks, framing = clips[number]
+                    if tick == ticks[len(taken)]:
+                        taken.append(_converted(frame, framing))
+                    if len(taken) == len(ticks):
+                        yield number, np.stack(begun.pop(number))
+            if not starting and not begun:
+                return
+    raise SaberError("it ends sooner than when it was first read. Export it again.")
+
+
+def read_still(path: Path, size: tuple[int, int]) -> np.ndarray:
+    """`[1, H, W, 3]` uint8. What is transparent is white."""
+    picture = read_picture(path, max_pixels=9 * math.prod(size))[0].convert("RGBA")
+    flat = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")
+    return np.array(ImageOps.fit(flat, size, Image.Resampling.LANCZOS))[None]
+
+
+def filtering(like: av.VideoFrame, *filters: tuple[str, str]) -> Callable[[av.VideoFrame], av.VideoFrame]:
+    """FFmpeg's filters, by name and arguments, as a function of frames `like` this one."""
+    graph = av.filter.Graph()
+    colour = f"colorspace={int(like.colorspace)}:range={int(like.color_range)}"
+    source = f"video_size={like.width}x{like.height}:pix_fmt={like.format.name}:time_base=1/1000:{colour}"
+    nodes = [graph.add("buffer", source), *(graph.add(*step) for step in filters), graph.add("buffersink")]
+    graph.link_nodes(*nodes).configure()
+
+    def apply(frame: av.VideoFrame) -> av.VideoFrame:
+        graph.vpush(frame)
+        return graph.vpull()
+
+    return apply
+
+
+_converters: Recent[Callable[[av.VideoFrame], av.VideoFrame]] = Recent(8)
+"""Shared by files of one kind, since FFmpeg takes seconds to set up tone mapping."""
+
+
+def _converted(frame: av.VideoFrame, framing: Framing) -> np.ndarray:
+    turns = round(frame.rotation / 90)
+    crop = "x={}:y={}:w={}:h={}".format(*framing.box)
+    # Not `area`, which with these flags garbles the colour of 10-bit video.
+    scale = "w={}:h={}:flags=bicubic+accurate_rnd+full_chroma_int".format(*framing.size[:: -1 if turns % 2 else 1])
+    if frame.color_trc in HDR_TRANSFERS:
+        scale += f":{TO_SDR}"
+    elif frame.colorspace == UNSPECIFIED and frame.width * frame.height > 1024 * 576:
+        scale += ":in_color_matrix=bt709"  # as players assume for HD
+    kind = frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range, frame.color_trc
+    steps = ("crop", crop), ("scale", scale), ("format", "rgb24")
+    return np.rot90(_converters.get((kind, steps), lambda: filtering(frame, *steps))(frame).to_ndarray(), turns)
+
+
+def _timed(frames: Iterator[av.VideoFrame], rate: float, pixel_aspect: float) -> Iterator[Timed]:
+    previous, first, shown = None, None, 0.0
     for index, frame in enumerate(frames):
-        stamp = index / source_fps if frame.time is None else frame.time
-        start = stamp if start is None else start
-        time = stamp - start
-        while previous is not None and tick / fps + slack < time:
-            yield previous
-            tick += 1
-        previous = frame
-    while previous is not None and tick / fps + slack < time + 1 / source_fps:
-        yield previous
-        tick += 1
-
-
-def _fitted(frame: av.VideoFrame, pixel_aspect: float, config: TrainConfig) -> np.ndarray:
-    """Scaled to cover its bucket, cropped about the centre, and turned upright."""
-    aspect, turns = frame.width * pixel_aspect / frame.height, round(frame.rotation / 90)
-    width, height = bucket(aspect, config)
-    wide, high = max(width, round(height * aspect)), max(height, round(width / aspect))
-    picture = frame.reformat(wide, high, "rgb24", interpolation="AREA").to_ndarray()
-    top, left = (high - height) // 2, (wide - width) // 2
-    return np.rot90(picture[top : top + height, left : left + width], turns)
+        stamp = index / rate if frame.time is None else frame.time
+        first = stamp if first is None else first
+        time = max(shown, stamp - first)
+        if previous is not None:
+            yield Timed(previous, shown, time, pixel_aspect)
+        previous, shown = frame, time
+    if previous is not None:
+        yield Timed(previous, shown, shown + 1 / rate, pixel_aspect)

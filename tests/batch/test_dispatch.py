@@ -7,7 +7,7 @@ from saber_r2v.saber_core.batch.client import ServerLostError
 from saber_r2v.saber_core.batch.dispatch import Dispatcher
 
 
-def dispatch(jobs, turns, dead=()):
+def dispatch(jobs, turns, dead=(), returning=False):
     """Returns the server of each finished job, the jobs left, the losses reported and each server's peak load."""
     done, lost, held, peak = {}, [], Counter(), Counter()
 
@@ -22,7 +22,13 @@ def dispatch(jobs, turns, dead=()):
         assert job not in done
         done[job] = server
 
-    left = asyncio.run(Dispatcher(range(jobs), list(turns), work, lost.append).run())
+    async def on_lost(server, error):
+        lost.append(error)
+        if returning:
+            dead.remove(server)
+        return returning
+
+    left = asyncio.run(Dispatcher(range(jobs), list(turns), work, on_lost).run())
     return done, left, [str(error) for error in lost], peak
 
 
@@ -44,3 +50,8 @@ def test_a_server_that_dies_after_the_others_ran_dry_still_hands_over():
 def test_with_no_server_left_the_jobs_come_back():
     done, left, lost, _ = dispatch(6, {"a": 1, "b": 3}, dead=["a", "b"])
     assert (done, sorted(left), lost) == ({}, list(range(6)), ["a", "b"])
+
+
+def test_the_only_server_is_used_again_when_it_comes_back():
+    done, left, lost, _ = dispatch(6, {"a": 1}, dead=["a"], returning=True)
+    assert (len(done), left, lost) == (6, [], ["a"])

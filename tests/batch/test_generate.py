@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shutil
 import socket
 from contextlib import asynccontextmanager, suppress
@@ -10,13 +11,17 @@ from urllib.request import Request, urlopen
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image, ImageDraw
+from safetensors.torch import save_file
 
 from saber_r2v.saber_core.batch import graphs
+from saber_r2v.saber_core.batch.chains import Reference
 from saber_r2v.saber_core.batch.client import AsyncClient, Client, ServerLostError
 from saber_r2v.saber_core.batch.folder import VideoFolder
 from saber_r2v.saber_core.commands.cli import main
 from saber_r2v.saber_core.errors import SaberError
+from saber_r2v.saber_core.launch.paths import PACK
 from support.server import frames_of
 
 HEADER = "id,prompt,references,scenes,seed,size,length\n"
@@ -31,7 +36,7 @@ def small(name="demo", steps=2, **values):
 
 
 def robot(steps, seed=0):
-    return small(steps=steps, references=[graphs.Reference("saber_robot_front.png")], seed=seed)
+    return small(steps=steps, references=[Reference("saber_robot_front.png")], seed=seed)
 
 
 def lengthy():
@@ -57,17 +62,17 @@ def generate(server, tmp_path):
     draw(tmp_path / "blue" / "toy.png", "blue")
     Image.new("RGB", (64, 32), "green").save(tmp_path / "field.jpg")
 
-    def run(*rows, workflow=None, servers=(server.url,)):
-        (tmp_path / "jobs.csv").write_text(HEADER + "\n".join(rows))
+    def run(*rows, workflow=None, servers=(server.url,), flags=(), header=HEADER):
+        (tmp_path / "jobs.csv").write_text(header + "\n".join(rows))
         (tmp_path / "workflow.json").write_text(json.dumps(workflow or small()))
         words = [tmp_path / "jobs.csv", "--workflow", tmp_path / "workflow.json", "--out", tmp_path / "out"]
-        return main(["generate", *map(str, words), *(f"--server={url}" for url in servers)])
+        return main(["generate", *map(str, words), *flags, *(f"--server={url}" for url in servers)])
 
     return run
 
 
 @asynccontextmanager
-async def cable(server):
+async def cable(server, port=0):
     """A second address for the server, with a function that cuts its connections and another that closes it."""
     writers = []
 
@@ -86,21 +91,21 @@ async def cable(server):
         for writer in writers:
             writer.close()
 
-    async with await asyncio.start_server(join, "127.0.0.1", 0) as relay:
+    async with await asyncio.start_server(join, "127.0.0.1", port) as relay:
         yield f"127.0.0.1:{relay.sockets[0].getsockname()[1]}", cut, relay.close
 
 
 def test_each_row_gets_its_own_pictures_and_size_and_a_bad_row_costs_no_other(generate, tmp_path, capsys):
     status = generate(
         "red,a toy,red/toy.png,,1,64x48,5",
-        "word,a zeppelin,red/toy.png,,1,,",
-        "both,a toy and a toy,blue/toy.png;red/toy.png,field.jpg,1,,",
+        "word,a toy chasing a zeppelin,red/toy.png,,1,,",
+        "both,a toy and a toy in the scene,blue/toy.png;red/toy.png,field.jpg,1,,",
         "odd,a toy,red/toy.png,,1,50x50,",
         "twin,a toy,red/toy.png,,1,64x48,5",
     )
     out, printed = tmp_path / "out", capsys.readouterr()
     assert status == 1 and "3 made, 2 failed" in printed.out
-    assert "line 3: Positive Prompt: " in printed.err and "zeppelin" in printed.err
+    assert re.search("line 3: .*: the demo cannot read", printed.err) and "zeppelin" in printed.err
     assert "line 5: width is 50" in printed.err
     assert sorted(path.name for path in out.iterdir()) == ["both.mp4", "records", "red.mp4", "twin.mp4"]
     assert frames_of(out / "red.mp4").shape == (5, 48, 64, 3)
@@ -144,11 +149,94 @@ def test_jobs_go_to_the_servers_that_answer(generate, server, capsys):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         dead = f"http://me:secret@127.0.0.1:{closed.getsockname()[1]}"
-        assert generate(*rows, servers=[dead]) == 1
+        assert generate(*rows, servers=[dead], flags=["--wait=0"]) == 1
         assert "3 not run" in capsys.readouterr().out
-        assert generate(*rows, servers=[dead, server.url]) == 0
+        assert generate(*rows, servers=[dead, server.url], flags=["--wait=0"]) == 0
     printed = capsys.readouterr()
     assert "3 made" in printed.out and printed.err.count("Cannot reach") == 1 and "secret" not in printed.err
+
+
+def test_seeds_and_batch_size_give_a_video_each(generate, tmp_path, capsys):
+    rows, header = (
+        ['a,a toy,red/toy.png,"1,3-4",', "b,a toy,red/toy.png,1,2"],
+        "id,prompt,references,seeds,batch_size\n",
+    )
+    assert generate(*rows, header=header) == generate(*rows, header=header) == 0
+    videos = {path.stem: frames_of(path) for path in (tmp_path / "out").glob("*.mp4")}
+    assert sorted(videos) == ["a-seed1", "a-seed3", "a-seed4", "b", "b-batch2"]
+    assert {len(frames) for frames in videos.values()} == {1} and not np.array_equal(videos["b"], videos["b-batch2"])
+    assert "4 already finished" in capsys.readouterr().out
+    assert VideoFolder(tmp_path / "out").record("b").names == {"workflow": "workflow.json", "pictures": ["toy.png"]}
+
+
+def test_a_dry_run_checks_every_row_and_draws_its_cut_outs_without_sampling(generate, tmp_path, capsys):
+    rows = ["<b>a toy,red/toy.png,", "a toy,blue/toy.png,warp", "a toy chasing a cat,red/toy.png,"]
+    assert generate(*rows, header="prompt,references,speed\n", flags=["--dry-run"]) == 1
+    printed, page = capsys.readouterr(), (tmp_path / "out/dry-run.html").read_text()
+    assert "1 ready, 2 failed" in printed.out and "speed is 'warp'" in printed.err and "line 4: the demo" in printed.err
+    assert "&lt;b&gt;a toy" in page and "a cut-out" in page and not list((tmp_path / "out").glob("*.mp4"))
+    assert (tmp_path / "out" / re.search(r'<img src="(.*?)"', page)[1]).is_file()
+
+
+def test_weights_replaced_under_their_name_make_the_videos_again(generate, server, tmp_path, capsys):
+    workflow, lora = small(), server.base / "models/loras/replaced.safetensors"
+    sampler = next(node["inputs"] for node in workflow.values() if node["class_type"] == "SaberSampler")
+    workflow["lora"] = {"class_type": "LoraLoaderModelOnly", "inputs": {"model": sampler["model"]}}
+    workflow["lora"]["inputs"] |= {"lora_name": lora.name, "strength_model": 1.0}
+    sampler["model"] = ["lora", 0]
+    videos = []
+    for shift in (0.0, 1.0):
+        save_file({"diffusion_model.head.head.diff_b": torch.full([64], shift)}, lora)
+        assert generate("a,a toy,red/toy.png,,1,,", workflow=workflow) == 0
+        videos.append(frames_of(tmp_path / "out/a.mp4").astype(int))
+    assert "weights have changed" in capsys.readouterr().err and np.abs(videos[0] - videos[1]).mean() > 10
+
+
+def test_a_damaged_cut_out_is_made_again_and_the_video_is_not(generate, tmp_path):
+    assert generate("a,a toy,red/toy.png,,1,,") == 0
+    (cutout,), made = (tmp_path / "out/records").glob("*.png"), (tmp_path / "out/a.mp4").stat().st_mtime_ns
+    whole = cutout.read_bytes()
+    cutout.write_bytes(whole[:60])
+    assert generate("a,a toy,red/toy.png,,1,,") == 0
+    assert cutout.read_bytes() == whole and (tmp_path / "out/a.mp4").stat().st_mtime_ns == made
+
+
+def test_a_second_command_on_the_same_folder_is_refused(generate, tmp_path, capsys):
+    with VideoFolder(tmp_path / "out").held():
+        assert generate("a,a toy,red/toy.png,,1,,") == 1
+    assert "Another saber generate" in capsys.readouterr().err
+
+
+def test_a_folder_of_format_1_counts_as_finished(server, tmp_path, capsys):
+    """The record is one that the first release wrote for this row."""
+    out = shutil.copytree(PACK / "tests/format1/videos", tmp_path / "out")
+    (tmp_path / "jobs.csv").write_text(
+        f"prompt,references,seed,size,length\na robot,{PACK}/samples/saber_robot_front.png,1,32x32,1"
+    )
+    for _ in range(2):
+        assert (
+            main(["generate", str(tmp_path / "jobs.csv"), "--workflow=demo", f"--out={out}", f"--server={server.url}"])
+            == 0
+        )
+        assert capsys.readouterr().out.startswith("1 already finished")
+
+
+def test_a_server_that_goes_away_is_awaited_and_the_running_job_is_named(generate, server, capsys):
+    async def scenario():
+        async with cable(server) as (address, cut, close):
+            row, workflow = "slow,a toy,red/toy.png,,77,,", small(steps=150)
+            batch = asyncio.create_task(asyncio.to_thread(generate, row, workflow=workflow, servers=[address]))
+            while not call(server, "queue")["queue_running"]:
+                await asyncio.sleep(0.01)
+            await asyncio.sleep(0.3)
+            close(), cut()
+        await asyncio.sleep(2)
+        async with cable(server, int(address.partition(":")[2])):
+            return await batch
+
+    assert asyncio.run(asyncio.wait_for(scenario(), 120)) == 0
+    printed = capsys.readouterr()
+    assert "stopped answering during jobs.csv, line 2 (slow)" in printed.err and "1 made" in printed.out
 
 
 def test_a_picture_is_sent_once(server, tmp_path):
@@ -205,7 +293,7 @@ def test_a_dropped_connection_is_taken_up_again_and_a_dead_server_is_reported(se
     async def scenario():
         async with cable(server) as (address, cut, close):
             outputs = await AsyncClient(address).run(robot(steps=20, seed=72), lambda at: at.step == 1 and cut())
-            assert graphs.video_entry(outputs)["filename"].endswith(".mp4")
+            assert graphs.video_entries(outputs)[0]["filename"].endswith(".mp4")
             with pytest.raises(ServerLostError):
                 await AsyncClient(address).run(robot(steps=20, seed=73), lambda at: at.step and (close(), cut()))
 

@@ -1,13 +1,17 @@
 """Putting a job into each shipped workflow."""
 
 import copy
+import json
 
 import pytest
 
 from saber_r2v.saber_core.batch import graphs
-from saber_r2v.saber_core.batch.graphs import LOAD, PAD, SEGMENT, Reference
+from saber_r2v.saber_core.batch.chains import Reference, with_load_reference
+from saber_r2v.saber_core.batch.generate import FORMAT_1_WORKFLOWS
 from saber_r2v.saber_core.errors import SaberError
+from saber_r2v.saber_core.graph import H3, LOAD, PAD, SEGMENT
 
+RELEASED = json.loads(FORMAT_1_WORKFLOWS.read_text())
 NAMES = sorted(path.stem for path in graphs.SHIPPED.glob("*.json"))
 
 
@@ -17,7 +21,7 @@ def nodes(graph, *kinds):
 
 def chains(graph):
     """For each filled socket, the inputs of the nodes on the way back to its picture, by class."""
-    (encoder,) = [node for node in graph.values() if node["class_type"] in graphs.SOCKETS]
+    encoder = [node for node in graph.values() if node["class_type"] in graphs.SOCKETS][-1]
     found = []
     for socket in graphs.SOCKETS[encoder["class_type"]]:
         if link := encoder["inputs"].get(socket):
@@ -39,22 +43,50 @@ def test_a_job_replaces_every_picture_of_a_template(name, kinds):
         with pytest.raises(SaberError, match="takes one picture"):
             graphs.fill(template, references=references)
         return
-    graph = graphs.fill(template, prompt="new", references=references, seed=9, width=64, height=48, length=5)
+    graph = graphs.fill(template, prompt="new", references=references, seed=9, width=64, height=96, length=5)
 
     assert template == untouched
     assert len(nodes(graph, LOAD)) == len(nodes(graph, SEGMENT)) == len(references)
     for reference, chain in zip(references, chains(graph), strict=True):
         assert chain[LOAD]["image"] == reference.name
-        assert chain[SEGMENT]["mode"] == ("scene" if reference.scene else "subject")
-        assert chain[SEGMENT]["mask"][0] == chain[SEGMENT]["image"][0]
-        assert ("segmenter" in chain[SEGMENT]) != reference.scene
+        assert chain[SEGMENT]["mode"] == ("scene" if reference.scene else nodes(template, SEGMENT)[0]["mode"])
+        assert reference.scene or "segmenter" in chain[SEGMENT]
         if reference.scene and PAD in chain:
             assert chain[PAD]["scale"] == 1
-    assert {(inputs["width"], inputs["height"]) for inputs in nodes(graph, PAD, *graphs.SOCKETS)} == {(64, 48)}
-    (encoder,) = nodes(graph, *graphs.SOCKETS)
+    assert {(inputs["width"], inputs["height"]) for inputs in nodes(graph, PAD, *graphs.SOCKETS)} == {(64, 96)}
+    encoder = nodes(graph, *graphs.SOCKETS)[0]
     assert encoder["length"] == 5
-    assert [graph[encoder[side][0]]["inputs"]["text"] == "new" for side in ("positive", "negative")] == [True, False]
-    assert {node["inputs"]["seed"] for node in graph.values() if "seed" in node["inputs"]} == {9}
+    prefix = "You are a helpful assistant specialized in subject-to-video generation." * ("bernini" in name)
+    assert (
+        encoder["prompt"] if nodes(graph, H3) else graph[encoder["positive"][0]]["inputs"]["text"]
+    ) == prefix + "new"
+    assert {node["inputs"][key] for node in graph.values() for key in node["inputs"] if key.endswith("seed")} == {9}
+
+
+def test_a_row_sets_the_negative_prompt_sampler_inputs_marks_and_a_start_frame():
+    settings, references = {"cfg": 2.5, "speed": "draft", "strengths": "2"}, [Reference("a.png", points="1,2")]
+    graph = graphs.fill(
+        graphs.load_graph("demo"), negative="no", start_frame="s.png", references=references, settings=settings
+    )
+    (encoder,), (sampler,) = nodes(graph, "SaberEncodeReferences"), nodes(graph, "SaberSampler")
+    assert graph[encoder["negative"][0]]["inputs"]["text"] == "no" and encoder["strengths"] == "2"
+    assert graph[encoder["start_frames"][0]]["inputs"] == {"image": "s.png"}
+    assert (sampler["cfg"], sampler["speed"], nodes(graph, SEGMENT)[0]["points"]) == (2.5, "draft", "1,2")
+    with pytest.raises(SaberError, match="has an input named speed"):
+        graphs.fill(graphs.load_graph("stock_vace"), settings=settings)
+
+
+def test_load_image_gives_way_to_load_reference():
+    graph = graphs.fill(RELEASED["demo"], references=[Reference("a.heic")])
+    with_load_reference(graph)
+    assert nodes(graph, LOAD) == [{"image": "a.heic"}] and "mask" not in nodes(graph, SEGMENT)[0]
+
+
+def test_a_workflow_that_saves_only_pictures_is_refused():
+    template = graphs.load_graph("demo")
+    template[graphs.savers(template)[0]]["class_type"] = "SaveImage"
+    with pytest.raises(SaberError, match="saves 0 videos"):
+        graphs.check_template(template)
 
 
 def test_what_was_said_of_the_sample_picture_goes_with_it():
@@ -70,7 +102,7 @@ def test_what_was_said_of_the_sample_picture_goes_with_it():
 
 def test_a_muted_reference_and_a_custom_sampler():
     template = graphs.load_graph("demo_multi_subject")
-    del nodes(template, SEGMENT)[0]["image"], nodes(template, SEGMENT)[0]["mask"]
+    del nodes(template, SEGMENT)[0]["image"]
     (sampler,) = nodes(template, "SaberSampler")
     del sampler["seed"]
     sampler["noise"] = ["noise", 0]
@@ -98,5 +130,5 @@ def test_numbers_that_a_stock_node_would_round_are_refused(values, cause):
 def test_a_ui_file_or_an_unknown_name_says_what_to_give():
     with pytest.raises(SaberError, match=r"Export \(API\)"):
         graphs.load_graph(graphs.SHIPPED.parent / "demo.json")
-    with pytest.raises(SaberError, match="one of: demo, "):
+    with pytest.raises(SaberError, match=r"one of: .* demo, "):
         graphs.load_graph("dmeo")

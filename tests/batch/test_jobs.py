@@ -1,7 +1,9 @@
 """Job files: their three formats, their ids and their mistakes."""
 
 import json
+from datetime import date
 
+import openpyxl
 import pytest
 from PIL import Image
 
@@ -38,6 +40,14 @@ def test_an_opens2v_file_keeps_its_ids_and_its_backgrounds_whole(jobs):
     (job,) = jobs(json.dumps({"humanobj_1": entry}, indent=4), "Open-Domain_Eval.json").jobs
     assert (job.id, job.prompt) == ("humanobj_1", "two")
     assert [picture.scene for picture in job.pictures] == [False, True, False]
+
+
+@pytest.mark.parametrize("folder", ["multiface", "multihuman"])
+def test_opens2vs_other_scenes_are_kept_whole_too(jobs, tmp_path, folder):
+    (scenes := tmp_path / "Images" / folder / "scene").mkdir(parents=True)
+    Image.new("RGB", (8, 8)).save(scenes / "1.png")
+    entry = {"img_paths": [f"Images/{folder}/scene/1.png"], "prompt": "p"}
+    assert jobs(json.dumps({"a": entry}), "eval.json").jobs[0].pictures[0].scene
 
 
 def test_a_repeated_key_in_an_opens2v_file_is_not_lost_in_silence(jobs):
@@ -88,3 +98,44 @@ def test_a_misspelt_column_is_refused_and_a_foreign_one_listed(jobs):
     with pytest.raises(SaberError, match=r"'sceens'\. Rename it 'scenes'"):
         jobs("prompt,references,sceens\np,a.png,b.png\n")
     assert jobs("prompt,references,notes\np,a.png,good\n").ignored_columns == ["notes"]
+    assert jobs("prompt,references,Weight\np,a.png,1\n").ignored_columns == ["Weight"]
+
+
+def test_a_shot_list_with_scene_numbers_and_takes(jobs):
+    file = jobs('Scene,Shot,Prompt,References,Seeds,Negative Prompt\n3,010,p,a.png,"1,2,3",\n3,020,q,b.png,4-5,blur\n')
+    assert [job.id for job in file.jobs] == [*(f"3-010-seed{n}" for n in (1, 2, 3)), "3-020-seed4", "3-020-seed5"]
+    assert [(job.shot, job.negative, len(job.pictures)) for job in file.jobs[2:4]] == [
+        ("3-010", None, 1),
+        ("3-020", "blur", 1),
+    ]
+
+
+@pytest.mark.parametrize("seeds", ["8-4", "1-100000", "1,234", "1.5", "x"])
+def test_doubtful_seeds_are_refused(jobs, seeds):
+    assert "seed is" in jobs(f'prompt,references,seeds\np,a.png,"{seeds}"\n').problems[0]
+
+
+def test_a_row_gives_settings_marks_and_a_start_frame(jobs):
+    text = "prompt,references,CFG,Sampler,strengths,points2,Box,start frame\n"
+    text += 'p,a.png;b.png,"4,5",euler,"1,2","3,4","0,0,5,5",a.png'
+    (job,) = jobs(text).jobs
+    assert job.settings == {"cfg": 4.5, "sampler_name": "euler", "strengths": "1,2"} and job.start_frame.name == "a.png"
+    assert [(picture.points, picture.box) for picture in job.pictures] == [("", "0,0,5,5"), ("3,4", "")]
+
+
+def test_an_excel_file_reads_as_its_csv(jobs, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (
+        ["Shots"],
+        [],
+        ["prompt", "references", "seed"],
+        ["p", "a.png", 7],
+        ["q", None, 8.0],
+        ["r", "b.png", date(2027, 4, 8)],
+    ):
+        book.active.append(row)
+    book.active.merge_cells("B4:B5")
+    book.save(tmp_path / "jobs.xlsx")
+    file, plain = read_jobs(tmp_path / "jobs.xlsx"), jobs("prompt,references,seed\np,a.png,7\nq,a.png,8")
+    assert [job.request() for job in file.jobs] == [job.request() for job in plain.jobs]
+    assert "row 6: seed is '2027-04-08" in file.problems[0] and "format the cell as text" in file.problems[0]

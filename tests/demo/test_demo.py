@@ -1,7 +1,6 @@
 """The demo's parts, and that its weights really learned to use references."""
 
 import numpy as np
-import pytest
 import torch
 
 from saber_r2v.benchmarks import studio, trials
@@ -9,9 +8,9 @@ from saber_r2v.saber_core.commands.cli import main
 from saber_r2v.saber_core.demo import loader as demo
 from saber_r2v.saber_core.demo.assets import WEIGHTS
 from saber_r2v.saber_core.demo.build.clips import UNSEEN, draw_shot
+from saber_r2v.saber_core.demo.grammar import parse
 from saber_r2v.saber_core.demo.settings import FRAMES, SIDE
-from saber_r2v.saber_core.demo.text import Mention, Prompt, embed, parse
-from saber_r2v.saber_core.errors import SaberError
+from saber_r2v.saber_core.demo.text import embed
 
 
 def test_unseen_subjects_are_kept_and_shuffled_references_score_at_chance():
@@ -25,33 +24,12 @@ def test_unseen_subjects_are_kept_and_shuffled_references_score_at_chance():
     assert identity(range(7, 19)) <= 1 / 12
 
 
-@pytest.mark.parametrize(
-    ("words", "meaning"),
-    [
-        ("", Prompt([])),
-        ("An astronaut moving to the right, on grass.", Prompt([Mention()], "right", "grass")),
-        ("a cup of coffee on the left, standing still at night", Prompt([Mention(None, "left")], "still", "night")),
-        (
-            "a red toy robot on the right and a cat in the center, walking left, in the scene",
-            Prompt([Mention("red", "right"), Mention(None, "middle")], "left", "scene"),
-        ),
-    ],
-)
-def test_prompts_are_read(words, meaning):
-    assert parse(words) == meaning
-
-
 def test_a_colour_is_bound_to_its_place():
     first, second = (
         embed(parse(f"a red cup on the {a} and a blue cat on the {b}"))
         for a, b in (("left", "right"), ("right", "left"))
     )
     assert torch.equal(first.sum(0), second.sum(0)) and not torch.equal(first, second)
-
-
-def test_an_unknown_word_is_reported_with_the_known_ones():
-    with pytest.raises(SaberError, match=r"(?s)'giraffe', 'dancing'.*astronaut.*grass"):
-        parse("a giraffe dancing on grass")
 
 
 def test_the_codec_keeps_a_moving_clip_also_between_its_keyframes(as_a_node):

@@ -1,5 +1,6 @@
 """Each metric on made-up videos whose answer is known, and `saber evaluate` on folders of them."""
 
+import csv
 import json
 from html.parser import HTMLParser
 from pathlib import Path
@@ -10,8 +11,9 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
+from playwright.sync_api import sync_playwright
 
-from saber_r2v.saber_core.batch.folder import VideoFolder
+from saber_r2v.saber_core.batch.folder import Record, VideoFolder
 from saber_r2v.saber_core.batch.jobs import read_jobs
 from saber_r2v.saber_core.commands.cli import main
 from saber_r2v.saber_core.errors import SaberError
@@ -19,6 +21,7 @@ from saber_r2v.saber_core.evaluation.dino_metrics import Dino, consistency, iden
 from saber_r2v.saber_core.evaluation.media import read_frames
 from saber_r2v.saber_core.evaluation.pixel_metrics import copy_paste, flicker, motion
 from saber_r2v.saber_core.launch.paths import PACK
+from saber_r2v.tools.browser import installed_chromium
 
 MODEL = "facebook/dinov2-small"
 SAMPLES = PACK / "samples"
@@ -157,8 +160,9 @@ def test_two_runs_side_by_side(tmp_path, monkeypatch, capsys):
     folder.records.mkdir(parents=True)
     for job, name in zip(read_jobs(Path("jobs.csv")).jobs, ["cat", "coffee", "cat"], strict=True):
         cutout(name).save("cutout.png")
-        cutouts = [Path("cutout.png")] * len(job.pictures)
-        folder.add(job.id, job.request(), "", save(video(cutout(name), [0, 4]), Path("new.mp4")), cutouts)
+        cutouts = [folder.keep_cutout(Path("cutout.png"))] * len(job.pictures)
+        record = Record(job.request(), "", cutouts=cutouts)
+        folder.add(job.id, record, save(video(cutout(name), [0, 4]), Path("new.mp4")))
     for name in ("cat #1", "cup"):
         save(video(cutout("astronaut"), [20, 20]), other / f"{name}.mp4")
     Path("jobs.csv").write_text(Path("jobs.csv").read_text().replace("before", "after"))
@@ -179,3 +183,24 @@ def test_two_runs_side_by_side(tmp_path, monkeypatch, capsys):
     page = Page(Path("scores/scores.html"))
     assert prompt in page.text and page.tags.count("script") == 1 and page.tags.count("video") == 5
     assert all("#" not in link and (Path("scores") / unquote(link)).is_file() for link in page.links)
+
+
+def test_a_shots_takes_stand_together_and_a_frozen_copy_is_not_the_best(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cutout("cat").save("cat.png")
+    Path("jobs.csv").write_text("id,prompt,references,seeds\ns,=1+1,cat.png,1-3")
+    takes = [video(cutout("cat"), [0, 0]), video(cutout("cat").rotate(20), [10, 16]), video(cutout("coffee"), [0, 6])]
+    for seed, frames in enumerate(takes, start=1):
+        save(frames, Path(f"takes/s-seed{seed}.mp4"))
+    assert main(["evaluate", "jobs.csv", "takes", "--model", MODEL]) == 0
+    rows = list(csv.DictReader(Path("scores/scores.csv").read_text(encoding="utf-8-sig").splitlines()))
+    assert [(row["best"], row["frozen"]) for row in rows] == [("False", "True"), ("True", "False"), ("False", "False")]
+    assert float(rows[0]["identity"]) > float(rows[1]["identity"]) and rows[0]["prompt"] == "'=1+1"
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=installed_chromium()).new_page()
+        page.goto(Path("scores/scores.html").absolute().as_uri())
+        page.get_by_label("Sort takes by").select_option("identity")
+        page.get_by_label("lowest first").check()
+        boxes = [take.bounding_box() for take in page.locator("section .take").all()]
+    assert len({box["y"] for box in boxes}) == 1 and boxes[2]["x"] < boxes[1]["x"] < boxes[0]["x"]

@@ -21,10 +21,16 @@ from saber_r2v.saber_core.host.conditioning import first_carried
 from saber_r2v.saber_core.host.latents import WAN
 from saber_r2v.saber_core.host.patch import family_of
 from saber_r2v.saber_core.model.checkpoint import describe
+from saber_r2v.saber_core.model.family import FAMILIES
 from support import graph, weights
 from support.graph import encode, gap, load, load_plain, picture, sample, with_lora
 
 pytestmark = [pytest.mark.host, pytest.mark.usefixtures("as_a_node")]
+
+
+@pytest.fixture(name="load", params=FAMILIES)
+def load_each_family(request):
+    return partial(graph.load_family, request.param)
 
 
 def patched(model, family="saber"):
@@ -37,8 +43,11 @@ def follows_references(model, **options):
     return first.isfinite().all() and gap(first, second) > 1e-3
 
 
-def test_lora_before_and_after_the_patch():
-    before = sample(patched(with_lora(load_plain("tiny_saber"), "tiny_style")))
+def test_lora_before_and_after_the_patch(load):
+    family = family_of(load()).name
+    before = sample(
+        patched(with_lora(load_plain("tiny_saber" if family == "saber" else "tiny_wan"), "tiny_style"), family)
+    )
     assert torch.equal(before, sample(with_lora(load(), "tiny_style")))
     assert gap(before, sample(load())) > 1e-2
 
@@ -49,17 +58,24 @@ def test_an_adapter_widens_the_model_from_either_loader_before_or_after_the_patc
     assert torch.equal(ours, sample(with_lora(patched(load_plain("tiny_t2v")), "tiny_saber_adapter")))
 
 
-@pytest.mark.parametrize("source", [{}, {"name": "tiny_t2v", "adapter": "tiny_saber_adapter"}])
+SOURCES = pytest.mark.parametrize(
+    "source",
+    [partial(load, "tiny_t2v", adapter="tiny_saber_adapter"), *(partial(graph.load_family, name) for name in FAMILIES)],
+    ids=["an adapter", *FAMILIES],
+)
+
+
+@SOURCES
 def test_fp8_weights(source):
-    small = load(**source, dtype="fp8_e4m3fn")
+    small = source(dtype="fp8_e4m3fn")
     assert small.model.diffusion_model.blocks[0].ffn[0].weight.dtype == torch.float8_e4m3fn
-    whole = sample(load(**source))
+    whole = sample(source())
     assert (sample(small) - whole).norm() < 0.15 * whole.norm()
 
 
-def test_offloaded_weights_with_a_widening_adapter(monkeypatch):
-    expected = sample(load("tiny_t2v", adapter="tiny_saber_adapter"))
-    model = load("tiny_t2v", adapter="tiny_saber_adapter")
+@SOURCES
+def test_offloaded_weights(source, monkeypatch):
+    expected, model = sample(source()), source()
     # On a CPU the host never offloads by itself, so give its own partial load next to no memory.
     monkeypatch.setattr(model.__class__, "partially_load", lambda self, device, *_, **__: starve(self, device))
     result = sample(model)
@@ -84,7 +100,7 @@ def test_auto_reads_the_metadata_behind_the_stock_loader():
 
 
 @pytest.mark.parametrize("reference_cfg", [1.0, 3.0])
-def test_easycache(reference_cfg):
+def test_easycache(load, reference_cfg):
     run = partial(sample, steps=12, reference_cfg=reference_cfg)
     never, often = (EasyCacheNode.execute(load(), threshold, 0.15, 0.95, False)[0] for threshold in (0.0, 0.5))
     exact = run(load())
@@ -92,7 +108,7 @@ def test_easycache(reference_cfg):
     assert 1e-4 < (run(often) - exact).norm() / exact.norm() < 0.5
 
 
-def test_context_windows():
+def test_context_windows(load):
     def windowed(frames):
         inputs = {"context_overlap": 4, "context_schedule": "standard_static", "context_stride": 1}
         inputs |= {"closed_loop": False, "fuse_method": "pyramid", "freenoise": False}
@@ -105,7 +121,7 @@ def test_context_windows():
 
 
 @pytest.mark.parametrize("layers", ["0", "1", "2"])
-def test_skip_layer_guidance_on_the_first_a_middle_and_the_last_block(layers):
+def test_skip_layer_guidance_on_the_first_a_middle_and_the_last_block(load, layers):
     guided = SkipLayerGuidanceDiT.execute(load(), 1.0, 0.0, 1.0, layers)[0]
     without_block = load()
     block = without_block.model.diffusion_model.blocks[int(layers)]
@@ -115,7 +131,7 @@ def test_skip_layer_guidance_on_the_first_a_middle_and_the_last_block(layers):
 
 
 @pytest.mark.parametrize(("cfg", "reference_cfg"), [(3, 2), (1, 2)])
-def test_cfg_hooks_act_on_all_three_passes(cfg, reference_cfg):
+def test_cfg_hooks_act_on_all_three_passes(load, cfg, reference_cfg):
     run = partial(sample, steps=1, cfg=cfg, reference_cfg=reference_cfg)
     seen, zeroed, positive_only = load(), load(), load()
     results = []
@@ -146,7 +162,8 @@ def test_an_adapter_is_known_whatever_the_order_of_loras_and_patch(models):
     assert torch.equal(sample(before), sample(after))
 
 
-def test_torch_compile_follows_changing_references():
+def test_torch_compile_follows_changing_references(load):
+    torch.compiler.reset()
     compiled = load()
     set_torch_compile_wrapper(compiled, backend="eager")
     for box in ((0, 16, 0, 32), (32, 48, 32, 64)):
@@ -164,16 +181,17 @@ def test_custom_samplers():
     assert gap(result, sample(load(), sampler_name="heun")) < 1e-5
 
 
-def test_a_batch_gives_each_video_as_it_would_come_alone():
+def test_a_batch_gives_each_video_as_it_would_come_alone(load):
     model = load()
-    batch = sample(model, encode(model, batch_size=3), reference_cfg=3.0)
-    alone = encode(model)
+    together, alone = encode(model), encode(model)
+    together.latent = {"samples": together.latent["samples"].expand(3, -1, -1, -1, -1)}
+    batch = sample(model, together, reference_cfg=3.0)
     alone.latent["batch_index"] = [2]
     assert gap(batch[2:], sample(model, alone, reference_cfg=3.0)) < 1e-4
     assert gap(batch[0], batch[1]) > 0.1
 
 
-def test_a_noise_mask_keeps_the_masked_out_part():
+def test_a_noise_mask_keeps_the_masked_out_part(load):
     model = load()
     encoded = encode(model)
     start = torch.randn_like(encoded.latent["samples"])
@@ -198,12 +216,12 @@ def test_sampling_twice_gives_the_same_video_and_changes_no_input():
     model, text, images = load(), graph.prompt("a cat"), graph.pictures()
     encoded = encode(model, images, positive=text)
     references = first_carried(extras for _, extras in encoded.positive)
-    before = copy.deepcopy((references.frames, references.video_channels, model.model_options))
+    before = copy.deepcopy((references.streams[0], references.video_channels, model.model_options))
     assert torch.equal(sample(model, encoded, reference_cfg=3.0), sample(model, encoded, reference_cfg=3.0))
     assert "model_conds" not in text[0][1]
-    assert encoded.positive[0][1].keys() == {"pooled_output", "model_conds"}
+    assert encoded.positive[0][1].keys() == {*text[0][1], "model_conds"}
     assert len(encoded.positive[0][1]["model_conds"]) == 1
-    assert torch.equal(before[0], references.frames) and torch.equal(before[1], references.video_channels)
+    assert torch.equal(before[0], references.streams[0]) and torch.equal(before[1], references.video_channels)
     assert before[2] == model.model_options and not encoded.latent["samples"].any()
     assert all(map(torch.equal, images, graph.pictures()))
 

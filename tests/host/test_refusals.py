@@ -30,7 +30,7 @@ def test_an_unpatched_model_in_encode_our_sampler_or_a_stock_one():
 
 
 def test_a_family_that_cannot_be_told_or_is_wrong():
-    with refused("family is auto.*Set family to phantom"):
+    with refused(r"family is auto, but tiny_t2v\.safetensors is plain Wan T2V"):
         load("tiny_t2v")
     with refused("family is auto"):
         SaberPatchModel.execute(load_plain("tiny_t2v"), "auto")
@@ -41,7 +41,7 @@ def test_a_family_that_cannot_be_told_or_is_wrong():
     with refused("takes 16 input channels"):
         sample(SaberPatchModel.execute(load_plain("tiny_t2v"), "saber")[0])
     with refused("encoded for another model"):
-        sample(load("tiny_t2v", "phantom"), encode(load()))
+        sample(load("tiny_wan", "phantom"), encode(load()))
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_vae_or_text_encoder_of_the_wrong_kind():
 
 def test_the_demo_and_wan_do_not_share_a_vae():
     model, _, codec = SaberLoadDemo.execute().args
-    with refused("Connect Load Saber Demo's VAE"):
+    with refused("Connect Load Saber Demo's VAE to both Encode References and VAE Decode"):
         encode(model)
     tensors = weights.randomised(wan.build(**weights.SIZES | {"text_dim": 4096}))
     with refused("fits only the demo"):
@@ -110,10 +110,10 @@ def test_no_references():
 
 
 def test_too_many_references():
-    with refused("got 17.*limit.* is 16.*near 12.*above 4 for Phantom"):
+    with refused("got 17.*limit.* is 16"):
         encode(load(), [picture(0).expand(9, -1, -1, -1), picture(0).expand(8, -1, -1, -1)])
     with refused("got 5.*limit.* is 4"):
-        encode(load("tiny_t2v", "phantom"), [picture(0)] * 5)
+        encode(load("tiny_wan", "phantom"), [picture(0)] * 5)
 
 
 @pytest.mark.parametrize(

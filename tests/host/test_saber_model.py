@@ -51,7 +51,7 @@ def test_stock_ksampler_equals_the_dense_mask_and_the_mask_matters(models):
 
 def test_phantom_equals_the_stock_node_with_dual_cfg():
     references = [picture(1, (5, 30, 20, 41)), picture(3)]
-    model = load("tiny_t2v", "phantom")
+    model = load("tiny_wan", "phantom")
     ours = sample(model, encode(model, references), cfg=7.5, reference_cfg=5.0)
 
     on_white = torch.where(references[0][..., 3:] > 0.5, references[0][..., :3], 1.0)
@@ -123,7 +123,7 @@ def test_a_pass_that_cancels_is_never_run(cfg, reference_cfg, each):
 
 @pytest.mark.parametrize(("family", "cfg", "reference_cfg", "exact"), [("saber", 5, 1, 100), ("phantom", 7.5, 5, 150)])
 def test_fast_runs_two_and_a_half_times_fewer_passes(family, cfg, reference_cfg, exact):
-    model = load("tiny_saber" if family == "saber" else "tiny_t2v", family)
+    model = load("tiny_saber" if family == "saber" else "tiny_wan", family)
     settings = {"steps": 50, "cfg": cfg, "reference_cfg": reference_cfg, "sampler_name": "uni_pc"}
     assert count_passes(model, speed="fast", **settings) <= exact / 2.5
 

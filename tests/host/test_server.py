@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import json
+from urllib.error import HTTPError
 from urllib.request import urlopen
 
 import aiohttp
@@ -11,12 +12,13 @@ import pytest
 from PIL import Image
 
 from saber_r2v.saber_core.batch import graphs
+from saber_r2v.saber_core.batch.chains import Reference
 from saber_r2v.saber_core.batch.client import Client
 from saber_r2v.saber_core.errors import SaberError
 
 
 def small(**sampler):
-    robot = [graphs.Reference("saber_robot_front.png")]
+    robot = [Reference("saber_robot_front.png")]
     graph = graphs.fill(graphs.load_graph("demo"), width=64, height=64, length=5, references=robot)
     inputs_of(graph, "SaberSampler").update({"steps": 3, **sampler})
     return graph
@@ -37,15 +39,19 @@ def frames(server, graph, prefix):
     return np.stack([Image.open(server.base / "output" / file["filename"]) for file in outputs["frames"]["images"]])
 
 
-def test_progress_previews_and_cancel(server):
-    graph = small(steps=1000)
+@pytest.mark.parametrize("speed", ["exact", "draft"])
+def test_progress_previews_and_cancel(server, speed):
+    graph = small(steps=1000, speed=speed)
 
     async def watch():
         seen = set()
         async with aiohttp.ClientSession(server.url) as http, http.ws_connect("/ws?clientId=watcher") as socket:
             await http.post("/prompt", json={"prompt": graph, "client_id": "watcher"})
             async for message in socket:
-                event = {"type": "preview"} if message.type == aiohttp.WSMsgType.BINARY else message.json()
+                if message.type == aiohttp.WSMsgType.BINARY:
+                    event = {"type": "preview" if message.data[:4] == b"\0\0\0\1" else "a node's text"}
+                else:
+                    event = message.json()
                 if event["type"] != "progress" or event["data"]["max"] == 1000:
                     seen.add(event["type"])
                 if event["type"] == "preview":
@@ -54,7 +60,7 @@ def test_progress_previews_and_cancel(server):
                     return seen
 
     assert asyncio.run(asyncio.wait_for(watch(), 120)) >= {"progress", "preview", "execution_interrupted"}
-    assert graphs.video_entry(Client(server.url).run(small()))
+    assert graphs.video_entries(Client(server.url).run(small()))
 
 
 @pytest.mark.parametrize(
@@ -72,7 +78,7 @@ def test_the_server_refuses_a_mistake_and_takes_the_next_job(server, change, mes
     change(inputs_of(graph, "SaberEncodeReferences"))
     with pytest.raises(SaberError, match=message):
         Client(server.url).run(graph)
-    assert graphs.video_entry(Client(server.url).run(small(seed=1)))
+    assert graphs.video_entries(Client(server.url).run(small(seed=1)))
 
 
 def test_queuing_again_on_cached_inputs_gives_the_same_video(server):
@@ -84,29 +90,30 @@ def test_queuing_again_on_cached_inputs_gives_the_same_video(server):
     assert np.array_equal(first, frames(server, again, "again")) and not np.array_equal(first, other)
 
 
-def test_segment_and_pad_run_without_a_model_and_show_their_result(server):
-    wanted = ("LoadImage", "SaberLoadSAM", "SaberSegmentReference", "SaberPadReference")
+def test_segment_runs_without_a_model_and_shows_its_result(server):
+    wanted = ("SaberLoadReference", "SaberLoadSAM", "SaberSegmentReference")
     graph = {key: node for key, node in small().items() if node["class_type"] in wanted}
     outputs = Client(server.url).run(graph)
-    assert outputs[key_of(graph, "SaberSegmentReference")]["text"] == ["the mask marks the background (a cut-out)"]
+    assert outputs[key_of(graph, "SaberSegmentReference")]["text"] == ["a cut-out"]
     assert all(outputs[key_of(graph, kind)]["images"] for kind in wanted[2:])
 
 
 def test_the_node_contract_and_its_tooltips(server):
     contract = {
-        "SaberLoadModel": ("model_name family adapter_name weight_dtype", "MODEL"),
-        "SaberPatchModel": ("model family", "MODEL"),
+        "SaberLoadModel": ("model_name family adapter_name weight_dtype ignore_name", "MODEL"),
+        "SaberPatchModel": ("model family ignore_name", "MODEL"),
+        "SaberLoadReference": ("image", "IMAGE"),
         "SaberLoadDemo": ("", "MODEL CLIP VAE"),
         "SaberLoadSAM": ("sam_name", "SABER_SEGMENTER"),
-        "SaberSegmentReference": ("image mode mask mask_marks segmenter points box", "IMAGE MASK"),
-        "SaberPadReference": ("image width height crop_to_subject scale fill position", "IMAGE MASK"),
+        "SaberSegmentReference": ("image mode mask mask_marks segmenter points box split", "IMAGE MASK"),
+        "SaberPadReference": ("image width height crop_to_subject scale fill position pad", "IMAGE MASK"),
         "SaberEncodeReferences": (
-            "model positive negative vae width height length batch_size references",
-            "CONDITIONING CONDITIONING LATENT IMAGE",
+            "model positive negative vae width height length batch_size references start_frames strengths",
+            "CONDITIONING CONDITIONING LATENT IMAGE FLOAT",
         ),
         "SaberSampler": (
             "model positive negative latent_image seed steps cfg reference_cfg shift sampler_name scheduler "
-            "denoise speed",
+            "denoise speed low_noise_model",
             "LATENT",
         ),
     }
@@ -116,3 +123,23 @@ def test_the_node_contract_and_its_tooltips(server):
         sockets = node["input"].get("required", {}) | node["input"].get("optional", {})
         assert (set(sockets), node["output"]) == (set(inputs.split()), outputs.split())
         assert node["description"] and all(node["output_tooltips"]) and all(s[1]["tooltip"] for s in sockets.values())
+
+
+def test_the_routes_serve_only_what_the_server_lists(server):
+    with urlopen(f"{server.url}/saber/picture?name=saber_cat.jpg") as reply:
+        assert reply.headers["Saber-Size"] == "451x300"
+    for name in ("../server.log", str(server.log), "absent.png"):
+        with pytest.raises(HTTPError, match="404"):
+            urlopen(f"{server.url}/saber/picture?name={name}")
+    with urlopen(f"{server.url}/saber/weights?name=tiny_vae.safetensors&name=../../server.log") as reply:
+        assert list(json.load(reply)) == ["tiny_vae.safetensors"]
+
+
+def test_a_misread_prompt_is_refused_before_sam_runs(server):
+    graph, started = (
+        graphs.fill(small(), prompt="a cat chasing a dog", references=[Reference("saber_launch_pad.jpg")]),
+        [],
+    )
+    with pytest.raises(SaberError, match="Segment Reference: the demo cannot read the prompt"):
+        Client(server.url).run(graph, started.append)
+    assert not any(progress.steps for progress in started if progress.node == "Segment Reference")

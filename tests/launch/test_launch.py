@@ -152,26 +152,24 @@ def test_run_py_lists_its_commands_without_installing(empty_cache):
     assert not empty_cache.exists()
 
 
-def test_an_unknown_word_is_named_before_a_server_starts():
-    with pytest.raises(SaberError, match="does not know 'juggling'"):
-        demo.demo_graph([], "a cat juggling, on grass", 0)
+def test_a_misread_prompt_is_named_before_a_server_starts():
+    with pytest.raises(SaberError, match="one subject or two"):
+        demo.demo_graph([], "a cat juggling a ball, on grass", 0)
 
 
 def test_a_file_that_is_no_picture_is_named(tmp_path):
     (tmp_path / "cut short.png").write_bytes(ROBOT.read_bytes()[:500])
-    with pytest.raises(SaberError, match=r"cut short\.png cannot be read as a picture"):
+    with pytest.raises(SaberError, match=r"cut short\.png is cut short"):
         demo.demo_graph([tmp_path / "cut short.png"], None, 0)
 
 
-@pytest.mark.parametrize("count", demo_settings.SCALES)
+@pytest.mark.parametrize("count", demo_settings.PROMPTS)
 def test_the_demo_takes_one_to_three_photos_without_a_prompt(server, count):
     photos = [ROBOT] * count
     graph = demo.demo_graph(photos, None, 0)
-    pads = [node["inputs"]["scale"] for node in graph.values() if node["class_type"] == "SaberPadReference"]
-    assert pads == [demo_settings.SCALES[count]] * count
     (sampler,) = (node for node in graph.values() if node["class_type"] == "SaberSampler")
     sampler["inputs"]["steps"] = 1
-    assert len(frames_of(demo.make_video(server, graph, photos))) == demo_settings.LENGTH
+    assert len(frames_of(demo.make_video(server, graph, photos))) == demo_settings.FRAMES
 
 
 def test_a_port_in_use_is_refused(tmp_path):
@@ -239,7 +237,7 @@ def test_the_demo_makes_a_video_serves_and_leaves_a_users_comfyui_as_it_was(tmp_
             run.terminate()
     assert any(line.startswith(f"Starting the ComfyUI in {own}, on ") for line in lines)
     assert Path(lines[-1]).is_relative_to(tmp_path / "saber-comfyui")
-    assert len(frames_of(lines[-1])) == demo_settings.LENGTH
+    assert len(frames_of(lines[-1])) == demo_settings.FRAMES
     with pytest.raises(OSError, match="refused"):
         urllib.request.urlopen(url[1])
     assert listing() == before

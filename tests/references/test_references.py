@@ -1,22 +1,29 @@
-"""Any picture, from the host's real Load Image through Segment Reference and Pad."""
+"""Any picture, from either loader through Segment Reference and Pad."""
+
+from types import SimpleNamespace
 
 import folder_paths
 import nodes as stock
 import numpy as np
+import pillow_heif
 import pytest
 import torch
+from comfy_execution.utils import CurrentNodeContext
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw
+from PIL import Image, ImageCms, ImageDraw, ImageFile, ImageOps
 
-from saber_r2v.nodes.references import SaberPadReference, SaberSegmentReference
+from saber_r2v.nodes.references import SaberLoadReference, SaberPadReference, SaberSegmentReference
 from saber_r2v.saber_core.errors import SaberError
-from saber_r2v.saber_core.references.cutout import cut_out
+from saber_r2v.saber_core.host.segmenter import SamSegmenter
+from saber_r2v.saber_core.launch.paths import PACK
+from saber_r2v.saber_core.references.cutout import Found, Request, cut_out
 from saber_r2v.saber_core.references.fit import fit
 from support import graph
 
 pytestmark = [pytest.mark.host, pytest.mark.usefixtures("as_a_node")]
 BLUE, HIDDEN = (20, 40, 220), (0, 255, 0)
+PAINTED = "clipspace-painted-masked-1.png"
 
 
 def drawn(shape, box, size=(120, 180), **options):
@@ -33,23 +40,38 @@ def rgba(subject=FIGURE, opaque=None, hidden=HIDDEN):
     return Image.fromarray(np.dstack([np.where(subject[..., None], BLUE, hidden), alpha * 255]).astype(np.uint8))
 
 
-@pytest.fixture
-def through_load_image(tmp_path, monkeypatch):
+@pytest.fixture(params=["LoadImage", "SaberLoadReference"])
+def from_file(request, tmp_path, monkeypatch):
+    """Saves a picture, and runs Segment Reference on it as a graph with either loader would."""
     monkeypatch.setattr(folder_paths, "input_directory", str(tmp_path))
 
-    def load(picture, name="picture.png", **options):
-        picture.save(tmp_path / name, **options)
-        return stock.LoadImage().load_image(name)
+    def run(picture, name="picture.png", inputs=None, **options):
+        if picture:
+            picture.save(tmp_path / name, **options)
+        is_stock = request.param == "LoadImage"
+        if is_stock and name.endswith(".heic"):
+            pytest.skip("Load Image does not list HEIC files")
+        outputs = stock.LoadImage().load_image(name) if is_stock else SaberLoadReference.execute(name).args
+        wires = dict(zip(("image", "mask"), (["load", slot] for slot in range(len(outputs))), strict=False))
+        prompt = {"load": {"class_type": request.param, "inputs": {"image": name}}}
+        prompt["cut"] = {"class_type": "SaberSegmentReference", "inputs": wires}
+        monkeypatch.setattr(SaberSegmentReference, "hidden", SimpleNamespace(prompt=prompt))
+        with CurrentNodeContext("run", "cut"):
+            return segment(*outputs, **inputs or {})
 
-    return load
+    return run
 
 
-def segment(image, mask=None, mode="subject", mask_marks="auto"):
-    return SaberSegmentReference.execute(mode, mask_marks, image, mask)
+def segment(image, mask=None, mode="subject", mask_marks="auto", **more):
+    return SaberSegmentReference.execute(mode, mask_marks, image, mask, **more)
 
 
 def pad(image, width=832, height=480, crop=False, scale=1.0, fill="grey", **more):
-    return SaberPadReference.execute(width, height, fill, image, crop_to_subject=crop, scale=scale, **more)
+    return SaberPadReference.execute(width, height, crop, scale, fill, image, **more)
+
+
+def as_image(picture):
+    return torch.tensor(np.array(picture))[None] / 255
 
 
 def same(mask, subject):
@@ -71,94 +93,167 @@ def no_green(image):
         ("cut.tiff", lambda p: p, {}),
     ],
 )
-def test_a_cut_out_in_any_format(through_load_image, name, convert, options):
-    result = segment(*through_load_image(convert(rgba()), name, **options))
-    assert same(result[1], FIGURE) and "marks the background" in result.ui["text"][0]
+def test_a_cut_out_in_any_format(from_file, name, convert, options):
+    result = from_file(convert(rgba()), name, **options)
+    assert same(result[1], FIGURE) and result.ui["text"] == ["a cut-out"]
     assert no_green(result[0]) and no_green(pad(result[0])[0])
 
 
-def test_a_subject_painted_in_the_mask_editor(through_load_image):
-    result = segment(*through_load_image(rgba(opaque=~FIGURE)))
-    assert same(result[1], FIGURE) and "marks the subject" in result.ui["text"][0]
+@pytest.mark.parametrize("name", ["cut.avif", "cut.heic"])
+def test_a_cut_out_in_a_phones_format(from_file, name):
+    pillow_heif.register_heif_opener()
+    assert same(from_file(rgba(hidden=BLUE), name, quality=100)[1], FIGURE)
+
+
+SHAPES = {
+    "a figure": FIGURE,
+    "shoulders on three borders": drawn("ellipse", (30, 0, 90, 110)) | drawn("rectangle", (0, 125, 120, 180)) | FIGURE,
+    "a close-up": drawn("ellipse", (-20, -30, 140, 170)),
+    "half": drawn("rectangle", (0, 0, 59, 180)),
+    "a frame": ~drawn("rectangle", (20, 20, 100, 160)),
+}
+
+
+@pytest.mark.parametrize("subject", SHAPES.values(), ids=SHAPES)
+def test_an_ordinary_file_gives_its_opaque_part_and_the_editors_the_painted_part(from_file, tmp_path, subject):
+    assert same(from_file(rgba(subject))[1], subject)
+    (tmp_path / "picture.png").unlink()
+    rgba(subject).convert("RGB").save(tmp_path / "photo.png")
+    painted = from_file(rgba(subject, ~subject), PAINTED)
+    assert same(painted[1], subject) and painted.ui["text"] == ["the painted part"]
+
+
+def test_painting_on_a_cut_out_gives_the_painted_part_or_is_refused(from_file, tmp_path):
+    head = drawn("rectangle", (0, 0, 120, 30))
+    with pytest.raises(SaberError, match="no longer in the input folder"):
+        from_file(rgba(opaque=FIGURE & ~head), PAINTED)
+    rgba().save(tmp_path / "cutout.png")
+    assert same(from_file(None, PAINTED)[1], FIGURE & head)
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_rotated_photo_is_upright_and_so_is_paint_on_it(from_file, tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    corner = drawn("rectangle", (8, 8, 55, 79))
+    photo = from_file(rgba(corner).convert("RGB"), "phone.jpg", {"mode": "scene"}, exif=exif, quality=95)[0]
+    upright = ImageOps.exif_transpose(Image.open(tmp_path / "phone.jpg"))
+    assert (photo[..., :3] - as_image(upright)).abs().max() < 0.01
+    painted = from_file(rgba(corner, ~corner), PAINTED)[1]
+    assert (painted[0].numpy().astype(bool) == (np.array(upright)[..., 1] < 128)).mean() > 0.995
+
+
+def test_a_colour_profile_and_16_bits_are_honoured(from_file):
+    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    red, blue = profile.index(b"rXYZ"), profile.index(b"bXYZ")
+    profile[red], profile[blue] = profile[blue], profile[red]
+    swapped = from_file(
+        Image.new("RGB", (32, 32), (230, 30, 30)), "a.png", {"mode": "scene"}, icc_profile=bytes(profile)
+    )
+    assert (swapped[0][0, 0, 0, :3] * 255).tolist() == pytest.approx([30, 30, 230], abs=3)
+    grey = from_file(Image.fromarray(np.full((32, 32), 16448, np.uint16)), "b.png", {"mode": "scene"})
+    assert float(grey[0][0, 0, 0, 0]) == pytest.approx(0.25, abs=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+def test_a_file_that_is_cut_short_or_too_large_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(folder_paths, "input_directory", str(tmp_path))
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    whole = (PACK / "samples/saber_cat.jpg").read_bytes()
+    (tmp_path / "short.jpg").write_bytes(whole[: len(whole) // 2])
+    Image.new("1", (12000, 12000)).save(tmp_path / "huge.png")
+    first, *rest = (Image.new("L", (8, 8), level) for level in range(17))
+    first.save(tmp_path / "long.gif", save_all=True, append_images=rest)
+    for name, cause in {"short.jpg": "cut short", "huge.png": "144 megapixels", "long.gif": "17 frames"}.items():
+        with pytest.raises(SaberError, match=f"{name} .*{cause}"):
+            SaberLoadReference.execute(name)
+
+
+def test_a_large_photo_is_shrunk_whole_and_marks_stay_in_its_own_pixels(from_file):
+    class Spy(SamSegmenter):
+        def __init__(self):
+            pass
+
+        def segment(self, image, hints, split):
+            assert (hints.points, hints.size) == (((2900, 1000),), (3000, 1500)) and image.shape[1] == 2 * len(image)
+            return Found([image[..., 0] > 0])
+
+    assert from_file(Image.new("RGB", (3000, 1500), "red"), "a.jpg", {"segmenter": Spy(), "points": "2900,1000"})[
+        1
+    ].all()
 
 
 @pytest.mark.parametrize(
-    "subject",
+    ("name", "picture"),
     [
-        drawn("ellipse", (30, 0, 90, 110)) | drawn("rectangle", (0, 125, 120, 180)) | FIGURE,
-        drawn("ellipse", (0, 0, 119, 179)),
-        drawn("rounded_rectangle", (0, 0, 119, 179), radius=14),
-        drawn("rectangle", (0, 60, 70, 180)),
+        ("a.jpg", rgba().convert("RGB")),
+        ("a.jpg", rgba().convert("CMYK")),
+        ("a.gif", rgba().convert("RGB")),
+        ("a.png", rgba(opaque=np.ones_like(FIGURE))),
+        ("stray.png", rgba(opaque=~drawn("point", (3, 3)))),
+        ("round.png", rgba(opaque=drawn("rounded_rectangle", (0, 0, 119, 179), radius=14))),
     ],
-    ids=["shoulders on three borders", "cropped tight", "a phone cropped tight", "in a corner"],
 )
-def test_a_subject_that_touches_the_borders_in_either_polarity(through_load_image, subject):
-    for opaque in (subject, ~subject):
-        assert same(segment(*through_load_image(rgba(subject, opaque)))[1], subject)
-
-
-@pytest.mark.parametrize("half", [(0, 0, 59, 180), (0, 90, 120, 180)])
-def test_auto_asks_when_it_cannot_tell_and_an_answer_settles_it(through_load_image, half):
-    subject = drawn("rectangle", half)
-    loaded = through_load_image(rgba(subject))
-    with pytest.raises(SaberError, match="Set mask_marks"):
-        segment(*loaded)
-    assert same(segment(*loaded, mask_marks="background")[1], subject)
-    assert same(segment(*loaded, mask_marks="subject")[1], ~subject)
-
-
-def test_a_photo_with_a_blanked_hole_is_not_inverted_in_silence(through_load_image):
-    photo = np.random.default_rng(0).integers(256, size=(180, 120, 4), dtype=np.uint8)
-    photo[..., 3], photo[60:120, 40:80] = 255, 0
-    with pytest.raises(SaberError, match="Set mask_marks"):
-        segment(*through_load_image(Image.fromarray(photo)))
-
-
-@pytest.mark.parametrize(
-    ("name", "mode"), [("a.jpg", "RGB"), ("a.jpg", "CMYK"), ("a.gif", "P"), ("a.png", "RGBA"), ("a.png", "L")]
-)
-def test_an_opaque_picture_needs_a_segmenter_or_scene(through_load_image, name, mode):
-    loaded = through_load_image(rgba().convert("RGB").convert(mode), name)
+def test_a_photo_needs_a_segmenter_or_scene(from_file, name, picture):
     with pytest.raises(SaberError, match=r"Connect a segmenter.*scene"):
-        segment(*loaded)
-    assert segment(*loaded, mode="scene")[1].all()
+        from_file(picture, name)
+    assert from_file(picture, name, {"mode": "scene"})[1].mean() > 0.98
 
 
-def test_a_scene_keeps_everything_but_what_is_transparent(through_load_image):
-    assert segment(*through_load_image(rgba(opaque=~FIGURE)), mode="scene")[1].all()
-    assert no_green(segment(*through_load_image(rgba()), mode="scene")[0])
+def test_another_nodes_mask_marks_the_subject_and_one_like_a_background_is_asked_about():
+    image, mask = as_image(rgba().convert("RGB")), torch.tensor(FIGURE).float()[None]
+    assert same(segment(image, mask)[1], FIGURE)
+    with pytest.raises(SaberError, match="looks like the background"):
+        segment(image, 1 - mask)
+    assert same(segment(image, 1 - mask, mask_marks="background")[1], FIGURE)
+    assert same(segment(image, 1 - mask, mask_marks="subject")[1], ~FIGURE)
 
 
-def test_nothing_to_cut_out_is_an_error(through_load_image):
-    image, mask = through_load_image(rgba(np.zeros_like(FIGURE)))
+def test_nothing_to_cut_out_is_an_error(from_file):
     with pytest.raises(SaberError, match="wholly transparent"):
-        segment(image, mask)
+        from_file(rgba(np.zeros_like(FIGURE)))
     with pytest.raises(SaberError, match="marks nothing"):
-        segment(image, 1 - mask, mask_marks="subject")
+        segment(graph.picture(0), torch.zeros(1, 48, 64))
     with pytest.raises(SaberError, match="found nothing"):
-        segment(image, mask[:0])
+        segment(graph.picture(0), torch.zeros(0, 48, 64))
 
 
-def test_soft_alpha_is_cut_at_one_half(through_load_image):
-    y, x = np.indices(FIGURE.shape)
-    alpha = np.clip(300 - 5 * np.hypot(y - 90, x - 60), 0, 255).astype(np.uint8)
-    picture = rgba(alpha > 127)
-    picture.putalpha(Image.fromarray(alpha))
-    result = segment(*through_load_image(picture))
-    assert same(result[1], alpha > 127) and no_green(pad(result[0], 48, 48)[0])
+@pytest.mark.parametrize("size", [(120, 180), (64, 96)])
+def test_glass_blends_over_the_fill(from_file, size):
+    glass = rgba()
+    glass.putalpha(Image.fromarray(FIGURE.astype(np.uint8) * 51))
+    cutout = from_file(glass)[0]
+    flat = fit(cutout[0], *size, fill=1.0)
+    assert flat[size[1] // 2, size[0] // 2].tolist() == pytest.approx(
+        [*(0.8 + 0.2 * c / 255 for c in BLUE), 1], abs=0.01
+    )
 
 
-def test_each_frame_of_an_animation_is_a_reference_up_to_the_limit(through_load_image):
-    subjects = [np.roll(FIGURE, shift, axis=1) for shift in range(17)]
+def test_each_frame_of_an_animation_is_a_reference(from_file):
+    subjects = [np.roll(FIGURE, shift, axis=1) for shift in range(3)]
     first, *rest = map(rgba, subjects)
-    masks = segment(*through_load_image(first, "a.webp", save_all=True, append_images=rest[:2], lossless=True))[1]
-    assert np.array_equal(masks.numpy() > 0.5, subjects[:3])
-    with pytest.raises(SaberError, match="got 17"):
-        segment(*through_load_image(first, "b.webp", save_all=True, append_images=rest, lossless=True))
+    masks = from_file(first, "a.webp", save_all=True, append_images=rest, lossless=True)[1]
+    assert np.array_equal(masks.numpy() > 0.5, subjects)
 
 
-def test_a_mask_of_another_size_is_scaled_and_one_of_another_shape_refused(through_load_image):
-    image, mask = through_load_image(rgba())
+def test_several_masks_or_figures_give_a_reference_each():
+    boxes = [(10, 10, 40, 70), (70, 14, 110, 60), (20, 100, 60, 170)]
+    parts = [drawn("rectangle", box) for box in boxes]
+    sheet = as_image(rgba(np.any([*parts, drawn("point", (44, 40))], axis=0)))
+    assert np.array_equal(segment(sheet[..., :3], torch.tensor(np.array(parts)).float())[1].numpy() > 0, parts)
+    assert segment(sheet, split=True)[1].sum((1, 2)).tolist() == pytest.approx([part.sum() for part in parts], abs=1)
+
+
+def test_box_mode_and_pad_without_padding_give_tight_pictures():
+    photo, mask = graph.picture(0, None, 120, 180), torch.tensor(FIGURE).float()
+    boxed = segment(photo, mask, mode="box")[0]
+    assert torch.equal(boxed[..., :3], photo[:, 2:178, 30:91]) and boxed[..., 3].all()
+    assert pad(boxed, 832, 480, pad=False)[0].shape == (1, 176, 61, 4)
+    assert pad(segment(photo, mask)[0], 96, 96, crop=True, pad=False)[0].shape == (1, 96, 33, 4)
+
+
+def test_a_mask_of_another_size_is_scaled_and_one_of_another_shape_refused():
+    image, mask = as_image(rgba().convert("RGB")), torch.tensor(FIGURE).float()[None]
     for size in ((90, 60), (360, 240), (256, 256)):
         found = segment(image, torch.nn.functional.interpolate(mask[None], size, mode="area")[0])[1]
         assert (found[0].numpy().astype(bool) != FIGURE).mean() < 0.02
@@ -166,20 +261,32 @@ def test_a_mask_of_another_size_is_scaled_and_one_of_another_shape_refused(throu
         segment(image, mask[:, :60])
 
 
-def test_hints_override_the_mask_but_never_reveal_what_is_transparent():
-    image, mask = torch.tensor(np.array(rgba()))[..., :3] / 255, torch.tensor(~FIGURE).float()
+def test_hints_never_reveal_what_is_transparent():
     top = torch.tensor(drawn("rectangle", (0, 0, 120, 30)))
-    cutout = cut_out(image, False, mask, "auto", lambda seen: top & no_green(seen), hinted=True)
+    request = Request("subject", find=lambda seen: Found([top & no_green(seen)]), hinted=True)
+    (cutout,) = cut_out(as_image(rgba())[0], None, request)
     assert torch.equal(cutout.image[..., 3] > 0, top & torch.tensor(FIGURE))
 
 
-def test_a_portrait_keeps_head_and_feet_in_a_wide_video(through_load_image):
-    padded, mask = pad(segment(*through_load_image(rgba()))[0], fill="white").args
+def test_a_portrait_keeps_head_and_feet_in_a_wide_video():
+    padded, mask = pad(as_image(rgba()), fill="white").args
     rows, columns = mask[0].any(dim=1).nonzero(), mask[0].any(dim=0).nonzero()
     assert [int(rows[0]), int(rows[-1]), len(columns)] == pytest.approx(
         [2 * 480 / 180, 178 * 480 / 180, 61 * 480 / 180], abs=2
     )
     assert (padded[mask == 0][:, :3] == 1).all()
+
+
+def test_a_speck_does_not_defeat_crop_to_subject():
+    picture = graph.picture(0, (10, 70, 10, 70), 600, 600)
+    picture[0, 590, 590, 3] = 1
+    assert pad(picture, 64, 64, crop=True)[1].all()
+
+
+def test_a_pad_of_another_size_than_the_video_does_not_shrink_the_subject():
+    model, cutout = graph.load(), as_image(rgba())
+    direct, padded = (graph.encode(model, [image], width=48, height=64) for image in (cutout, pad(cutout)[0]))
+    assert torch.equal(direct.sheet, padded.sheet)
 
 
 def test_crop_to_subject_and_scale():
@@ -206,7 +313,7 @@ def test_any_shape_fits_whole_and_centred(height, width, turned):
 def test_48_megapixels():
     mask = torch.ones(1, 6000, 8000)
     mask[:, 1500:4500, 2000:6000] = 0
-    fitted = pad(segment(torch.tensor(0.25).expand(1, 6000, 8000, 3), mask)[0])
+    fitted = pad(segment(torch.tensor(0.25).expand(1, 6000, 8000, 3), 1 - mask)[0])
     assert fitted[1].sum() == pytest.approx(240 * 320, rel=0.01)
     assert (fitted[0][fitted[1] > 0][:, :3] - 0.25).abs().max() < 0.01
 

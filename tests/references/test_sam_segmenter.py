@@ -1,4 +1,4 @@
-"""The real SAM ViT-B on the real host. An embedding takes seconds, so two pictures serve every test."""
+"""The real SAM ViT-B on the real host. An embedding takes seconds, so three pictures serve every test."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from saber_r2v.saber_core.errors import SaberError
-from saber_r2v.saber_core.host.segmenter import find_subject, load_sam, register_folder
+from saber_r2v.saber_core.host.segmenter import find_subjects, load_sam, register_folder
 from saber_r2v.saber_core.launch.paths import PACK
 from saber_r2v.saber_core.launch.sam import download_sam
 from saber_r2v.saber_core.references.sam.hints import Hints, parse_hints
@@ -41,6 +41,11 @@ def weights(tmp_path_factory):
 @pytest.fixture(scope="module")
 def segmenter(weights):
     return load_sam(weights)
+
+
+def find_subject(segmenter, image, hints):
+    (subject,) = find_subjects(segmenter, image, hints).subjects
+    return subject
 
 
 def places_found(segmenter, points="", box=""):
@@ -74,6 +79,32 @@ def test_a_tight_face_crop_keeps_its_hair(segmenter):
 )
 def test_hints_override_the_rule(segmenter, points, box, expected):
     assert places_found(segmenter, points, box) == expected
+
+
+def test_an_added_point_loses_nothing_else(segmenter):
+    clicks = ["100,280", "!400,440", "412,200", "!180,350"]
+    masks = [find_subject(segmenter, ASTRONAUT, parse_hints(";".join(clicks[:n]), "", 512, 512)) for n in range(1, 5)]
+    assert all(mask[40, 225] and mask[120, 222] for mask in masks), "the head stays"
+    assert (masks[1] & ~masks[2]).float().mean() < 0.001 and (masks[2] & ~masks[3]).float().mean() < 0.03
+    assert not masks[3][440, 400] and not masks[3][350, 180] and masks[3][200, 412]
+
+
+def test_split_gives_each_clicked_thing(segmenter):
+    hints = parse_hints('[{"x": 400, "y": 440}, {"x": 412, "y": 200}]', "", 512, 512)
+    helmet, shuttle = find_subjects(segmenter, ASTRONAUT, hints, split=True).subjects
+    assert [bool(mask[y, 410]) for mask in (helmet, shuttle) for y in (440, 200)] == [True, False, False, True]
+
+
+def test_a_character_sheet_splits_into_its_figures_or_says_that_some_were_left_out(segmenter):
+    sheet, views = Image.new("RGB", (900, 300), "white"), ["front", "back", "front"]
+    for place, view in enumerate(views):
+        robot = Image.open(PACK / f"samples/saber_robot_{view}.png").resize((256, 256))
+        sheet.paste(robot, (20 + 300 * place, 20), robot)
+    image, area = torch.from_numpy(np.array(sheet)) / 255, (np.array(robot)[..., 3] > 127).sum()
+    figures = find_subjects(segmenter, image, Hints(), split=True).subjects
+    assert [int(figure.nonzero()[:, 1].float().mean() // 300) for figure in figures] == [0, 1, 2]
+    assert [int(figure.sum()) for figure in figures] == pytest.approx([area] * 3, rel=0.08)
+    assert find_subjects(segmenter, image, Hints()).left_out
 
 
 def test_new_points_on_the_same_picture_need_no_new_embedding(segmenter):

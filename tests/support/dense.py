@@ -28,10 +28,14 @@ def rotations(frames, rows, columns):
     return torch.exp(1j * torch.cat(angles, dim=1))
 
 
-def velocity(weights, x, valid, sigma, text, video_frames):
+def velocity(weights, x, valid, sigma, text, video_frames, sources=(), deaf_from=None, bias=0):
+    """`sources` are further pictures with their ids. Tokens from `deaf_from` on get nothing from the text."""
     w = {name: value.double() for name, value in weights.items()}
     _, frames, height, width = x.shape
     turn = rotations(frames, height // 2, width // 2)
+    for picture, number in sources:
+        own = torch.exp(1j * number * 10000 ** (-torch.arange(0, HEAD, 2).double() / HEAD))
+        turn = torch.cat([turn, own * rotations(1, picture.shape[2] // 2, picture.shape[3] // 2)])
     allowed = valid[:, None] & valid[None, :]
 
     def linear(name, value):
@@ -49,7 +53,7 @@ def velocity(weights, x, valid, sigma, text, video_frames):
             q, k = (torch.view_as_real(torch.view_as_complex(v.view(len(v), -1, 2)) * turn).flatten(1) for v in (q, k))
         scores = q @ k.T / HEAD**0.5
         if mask is not None:
-            scores = scores.masked_fill(~mask, -torch.inf)
+            scores = (scores + bias).masked_fill(~mask, -torch.inf)
         return linear(f"{name}.o", scores.softmax(-1).nan_to_num() @ linear(f"{name}.v", keys))
 
     def mlp(name, value, activation):
@@ -61,15 +65,20 @@ def velocity(weights, x, valid, sigma, text, video_frames):
     phases = 1000 * float(sigma) * 10000 ** (-torch.arange(128).double() / 128)
     time = mlp("time_embedding", torch.cat([phases.cos(), phases.sin()]), F.silu)
     text = mlp("text_embedding", text.double(), gelu)
-    h = linear("patch_embedding", rearrange(x.double(), "c f (h p) (w q) -> (f h w) (c p q)", p=2, q=2))
+    parts = [x, *(picture for picture, _ in sources)]
+    patches = [rearrange(part.double(), "c f (h p) (w q) -> (f h w) (c p q)", p=2, q=2) for part in parts]
+    h = linear("patch_embedding", torch.cat(patches))
+    hears = (torch.arange(len(h)) < (deaf_from or len(h)))[:, None]
     for block in sorted({name[:8] for name in w if name.startswith("blocks.")}):
         m = w[f"{block}.modulation"][0] + linear("time_projection.1", F.silu(time)).view(6, -1)
         inner = norm(h) * (1 + m[1]) + m[0]
         h = h + m[2] * attend(f"{block}.self_attn", inner, inner, allowed)
-        h = h + attend(f"{block}.cross_attn", norm(h) * w[f"{block}.norm3.weight"] + w[f"{block}.norm3.bias"], text)
+        h = h + hears * attend(
+            f"{block}.cross_attn", norm(h) * w[f"{block}.norm3.weight"] + w[f"{block}.norm3.bias"], text
+        )
         h = h + m[5] * mlp(f"{block}.ffn", norm(h) * (1 + m[4]) + m[3], gelu)
     m = w["head.modulation"][0] + time
-    out = linear("head.head", norm(h) * (1 + m[1]) + m[0])
+    out = linear("head.head", norm(h) * (1 + m[1]) + m[0])[: len(patches[0])]
     return rearrange(out, "(f h w) (p q c) -> c f (h p) (w q)", f=frames, h=height // 2, p=2, q=2)[:, :video_frames]
 
 

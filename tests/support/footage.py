@@ -1,6 +1,8 @@
 """Small video files for the trainer's tests."""
 
 import argparse
+import tempfile
+from dataclasses import replace
 from fractions import Fraction
 
 import av
@@ -9,6 +11,9 @@ import numpy as np
 from saber_r2v.saber_core.commands import train as train_command
 from saber_r2v.saber_core.commands.training_flags import config_from
 from saber_r2v.saber_core.demo.build.clips import UNSEEN, draw_shot
+from saber_r2v.saber_core.training import shots
+from saber_r2v.saber_core.training.cache import Cache
+from saber_r2v.saber_core.training.index import Entry, read_index
 
 
 def write_video(path, frames, fps=16, codec="libx264", rotation=0, times=None):
@@ -75,3 +80,20 @@ def train(settings):
 
 def config(settings):
     return config_from(parse(settings))
+
+
+def shots_in(data, config, root=None):
+    """As the commands find them."""
+    with tempfile.TemporaryDirectory() as cache:
+        found = [Entry(data.name, data, "a clip")] if is_footage(data) else read_index(data, root=root)
+        return shots.plan(found, shots.scan(shots.videos_in(found), Cache(replace(config, cache=cache)), 1), config)
+
+
+def is_footage(path):
+    return path.is_file() and path.suffix != ".csv"
+
+
+def read_clip(path, config):
+    """The first."""
+    shot = shots_in(path, config).shots[0]
+    return next(shots.read_frames(path, [(shot.clips[0], shot.framing)], config.fps))[1]

@@ -1,12 +1,16 @@
 """A small graph of real nodes, called in this process."""
 
+import inspect
 from dataclasses import dataclass
 
 import nodes as stock
+import pytest
 import torch
+from comfy.ldm.wan.model import WanModel
 
+from saber_r2v.nodes.encoding import SaberEncodeReferences
 from saber_r2v.nodes.loaders import SaberLoadModel
-from saber_r2v.nodes.sampling import SaberEncodeReferences, SaberSampler
+from saber_r2v.nodes.sampling import SaberSampler
 from saber_r2v.saber_core.demo.loader import load_text_encoder
 
 WIDTH, HEIGHT, LENGTH = 64, 48, 9
@@ -16,6 +20,12 @@ SETTINGS = {"seed": 7, "steps": 3, "cfg": 2.0, "sampler_name": "euler", "schedul
 def load(name="tiny_saber", family="auto", adapter="none", dtype="default"):
     adapter = adapter if adapter == "none" else f"{adapter}.safetensors"
     return SaberLoadModel.execute(f"{name}.safetensors", family, adapter, dtype)[0]
+
+
+def load_family(family, dtype="default"):
+    if family == "bernini" and "source_id" not in inspect.signature(WanModel.rope_encode).parameters:
+        pytest.skip("this ComfyUI is too old for Bernini")
+    return load("tiny_saber" if family == "saber" else "tiny_wan", family, dtype=dtype)
 
 
 def load_plain(name):
@@ -55,6 +65,8 @@ class Encoded:
     negative: list
     latent: dict
     sheet: torch.Tensor
+    fps: float
+    latents: list
 
 
 def encode(model, references=None, vae=None, **changes):
@@ -68,13 +80,18 @@ def encode(model, references=None, vae=None, **changes):
         "batch_size": 1,
         "references": {f"reference{index}": image for index, image in enumerate(references)},
     }
-    return Encoded(*SaberEncodeReferences.execute(model=model, vae=vae or load_vae(), **inputs | changes).args)
+    result = SaberEncodeReferences.execute(model=model, vae=vae or load_vae(), **inputs | changes)
+    return Encoded(result[0], result[1], result[2][0], result[3], result[4], result[2])
 
 
 def sample(model, encoded=None, **changes):
+    return run_sampler(model, encoded, **changes)[0]["samples"]
+
+
+def run_sampler(model, encoded=None, **changes):
     encoded = encoded or encode(model)
     settings = {**SETTINGS, "reference_cfg": 1.0, "shift": 5.0, "speed": "exact", **changes}
-    return SaberSampler.execute(model, encoded.positive, encoded.negative, encoded.latent, **settings)[0]["samples"]
+    return SaberSampler.execute(model, encoded.positive, encoded.negative, encoded.latent, **settings)
 
 
 def stock_sample(model, encoded, **changes):

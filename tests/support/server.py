@@ -4,7 +4,7 @@ import av
 import numpy as np
 import pytest
 
-from saber_r2v.saber_core.batch.graphs import video_entry
+from saber_r2v.saber_core.batch.graphs import video_entries
 from saber_r2v.saber_core.launch import comfyui
 from saber_r2v.saber_core.launch import server as launch
 
@@ -31,5 +31,5 @@ def frames_of(path):
 
 def saved_video(server, outputs):
     """The frames of the video among a run's outputs."""
-    entry = video_entry(outputs)
+    (entry,) = video_entries(outputs)
     return frames_of(server.base / "output" / entry["subfolder"] / entry["filename"])

@@ -15,7 +15,7 @@ from saber_r2v.saber_core.training import adapter
 
 SIZES = {"dim": 128, "num_heads": 1, "ffn_dim": 128, "num_layers": 3, "text_dim": text.DIM}
 PLAIN = wan.sizes_metadata(text_dim=text.DIM)
-SABER = describe({}, attention_mask=True)
+SABER = describe({}, attention_mask=True, start_frames=True)
 
 
 def randomised(module):
@@ -44,13 +44,16 @@ def write_models(models):
         widening = {f"{adapter.EMBEDDING}.weight": 0.1 * torch.randn(128, 36, 1, 2, 2)}
         vace = VaceWanModel(**SIZES, vace_layers=1, vace_in_dim=96, operations=torch.nn)
         vae = WanVAE(dim=8, z_dim=16, temperal_downsample=[False, True, True])
+        plain = randomised(wan.build(**SIZES))
         files = {
-            "diffusion_models/tiny_t2v": (randomised(wan.build(**SIZES)), PLAIN),
+            "diffusion_models/tiny_t2v": (plain, PLAIN),
+            "diffusion_models/tiny_wan": (plain, PLAIN),  # a name that tells nothing, so any family may be set
             "diffusion_models/tiny_saber": (randomised(wan.build(in_dim=36, **SIZES)), PLAIN | SABER),
             "diffusion_models/tiny_vace": (randomised(vace), PLAIN),
             "loras/tiny_saber_adapter": (adapter.to_file(widening | lora(), torch.zeros(())), SABER),
             "loras/tiny_style": (lora(), None),
             "vae/tiny_vae": (randomised(vae), None),
+            "diffusion_models/tiny_other": (randomised(wan.build(**SIZES)), PLAIN),
         }
     for name, (tensors, metadata) in files.items():
         path = models / f"{name}.safetensors"

@@ -1,7 +1,7 @@
 """Videos, captions, indexes and settings as people have them."""
 
 import json
-import tracemalloc
+import os
 import unicodedata
 from collections import Counter
 from types import SimpleNamespace
@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 from saber_r2v.saber_core.commands.cli import main
 from saber_r2v.saber_core.commands.training_flags import read_toml
@@ -20,9 +19,9 @@ from saber_r2v.saber_core.training.batches import loader
 from saber_r2v.saber_core.training.config import TrainConfig
 from saber_r2v.saber_core.training.index import Entry, Problem, read_index
 from saber_r2v.saber_core.training.samples import draw_sample
-from saber_r2v.saber_core.training.video import bucket, read_clip
+from saber_r2v.saber_core.training.video import bucket
 from support import footage
-from support.footage import clock, write_video
+from support.footage import clock, read_clip, write_video
 
 SMALL = TrainConfig(width=64, height=48, frames=9, min_frames=5)
 CAPTION = "un café, s'il vous plaît 猫"
@@ -67,15 +66,6 @@ def test_shapes_fall_in_a_few_buckets_of_about_one_area():
     sizes = {bucket(aspect, config) for aspect in np.geomspace(0.2, 5, 200)}
     assert len(sizes) == 7
     assert all(w % 16 == h % 16 == 0 and 0.93 < w * h / (832 * 480) < 1.07 for w, h in sizes)
-
-
-def test_a_long_video_is_not_decoded_whole(tmp_path):
-    write_video(tmp_path / "long.mp4", clock(3000))
-    tracemalloc.start()
-    frames = read_clip(tmp_path / "long.mp4", SMALL)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert len(frames) == 9 and peak < 100 * frames[0].nbytes
 
 
 def test_a_folder_tree_with_litter_mixed_case_and_windows_captions(tmp_path):
@@ -147,21 +137,18 @@ def test_the_cache_notices_a_changed_clip_caption_size_or_encoder(models, tmp_pa
     assert written() == {"clips": 1}
     assert written(width=32) == {"clips": 2}
     assert written(vae="demo") == {"clips": 2}
-
-
-def test_preview_draws_masked_references(tmp_path):
-    data = footage.write_clips(tmp_path / "data", 2, tint=(1, 0, 0))
-    assert main(["preview", *footage.flags(data=data, out=tmp_path, width=64, height=64, min_frames=5)]) == 0
-    pixels = np.array(Image.open(tmp_path / "preview.png"))
-    frames, references = pixels[:, :290], pixels[:, 296:]
-    assert (frames == 128).all(axis=-1).mean() < 0.01 < 0.2 < (references == 128).all(axis=-1).mean()
-    assert ((references[..., 0] > 40) & (references[..., 1] < 20)).mean() > 0.1
+    for note in [*cache.glob("hashes/*"), *cache.glob("scenes/*")]:
+        note.write_bytes(b"")
+    assert written() == {}
+    for file in cache.glob("*/*.safetensors"):
+        os.truncate(file, file.stat().st_size - 9)
+    assert written() == {"clips": 2, "texts": 3}
 
 
 def test_captions_and_references_are_each_dropped_a_tenth_of_the_time():
     clips, config = ProceduralClips(1, 32, 5, None), TrainConfig()
     clip = clips.load(0)
-    source = SimpleNamespace(load=lambda _: clip, empty_text=clips.empty_text)
+    source = SimpleNamespace(load=lambda _: clip, empty_text=clips.empty_text, shapes=clips.shapes)
     samples = [draw_sample(source, config, 0, np.random.default_rng(seed)) for seed in range(1500)]
     counts = np.array([len(sample.references) for sample in samples])
     silent = np.array([not sample.text.any() for sample in samples])

@@ -1,5 +1,6 @@
 """Nothing is lost when a run is killed, fills its disk or diverges; and several processes train as one does."""
 
+import json
 import os
 import resource
 import shutil
@@ -14,8 +15,10 @@ import torch
 from safetensors.torch import load_file
 
 from saber_r2v.saber_core.errors import SaberError
+from saber_r2v.saber_core.files import content_hash
 from saber_r2v.saber_core.launch.paths import PACK
 from saber_r2v.saber_core.training.objective import Objective
+from saber_r2v.saber_core.training.state import check_resumable
 from support import footage
 from support.graph import gap
 
@@ -32,6 +35,15 @@ def data(tmp_path_factory):
 def command(settings, **options):
     words = [sys.executable, "-m", "saber_core", "train", *footage.flags(**settings)]
     return subprocess.Popen(words, cwd=PACK, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+
+
+def launched(settings, count, **options):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        world = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
+    world |= {"LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    ranks = [world | {"RANK": rank, "LOCAL_RANK": rank} for rank in "01"] if count == 2 else [{}]
+    return [command(settings, env=os.environ | variables, **options) for variables in ranks]
 
 
 def largest_gap(first, second):
@@ -71,21 +83,73 @@ def test_a_full_disk_keeps_the_last_save(models, data, tmp_path, changes):
     assert largest_gap(footage.train(settings | {"steps": 4}), unbroken) == 0
 
 
-def test_a_changed_setting_file_or_clip_is_refused_by_name(models, data, tmp_path):
+def test_a_changed_setting_or_file_is_refused_by_name(models, data, tmp_path):
     data = shutil.copytree(data, tmp_path / "moved")
     settings = footage.tiny(models, data, tmp_path / "run")
     saved = footage.train(settings).read_bytes()
     other_base = models / "diffusion_models/tiny_saber.safetensors"
-    for name, value in {"learning_rate": 0.5, "seed": 1, "rank": 8, "base": other_base, "steps": 1}.items():
+    for name, value in {"seed": 1, "rank": 8, "base": other_base, "steps": 1}.items():
         with pytest.raises(SaberError, match=name):
             footage.train(settings | {name: value})
-    (data / "0.txt").write_text("a dog")
-    with pytest.raises(SaberError, match=r"data \(was"):
-        footage.train(settings)
     shutil.rmtree(tmp_path / "run/state")
     with pytest.raises(SaberError, match="no state to resume"):
         footage.train(settings)
     assert (tmp_path / "run/saber.safetensors").read_bytes() == saved
+
+
+def test_a_run_resumes_with_another_rate_and_other_clips_and_says_what_changed(models, data, tmp_path, capsys):
+    data = shutil.copytree(data, tmp_path / "data")
+    settings = footage.tiny(models, data, tmp_path / "run", held_out=1)
+    footage.train(settings)
+    before = check_resumable(tmp_path / "run", {})
+    gone, moved, *_ = (name[0] for key, name in before.clips.items() if key not in before.held_out and name[0] != "w")
+    (data / f"{gone}.mp4").unlink()
+    for suffix in ("mp4", "txt"):
+        (data / f"{moved}.{suffix}").rename(data / f"moved.{suffix}")
+    footage.write_video(data / "new.mp4", footage.clock(5))
+    (data / "new.txt").write_text("a cat")
+    footage.train(settings | {"steps": 3, "learning_rate": 0.001})
+    said = capsys.readouterr().out
+    for part in ("learning_rate was 0.01, and is 0.001", "added: new.mp4", f"removed: {gone}.mp4", "s to moved.mp4"):
+        assert part in said
+    assert check_resumable(tmp_path / "run", {}).held_out == before.held_out
+
+
+@pytest.mark.parametrize("file", ["run.json", ".metadata", "*.distcp"])
+def test_damaged_state_is_named_with_its_remedy(models, data, tmp_path, file):
+    settings = footage.tiny(models, data, tmp_path)
+    footage.train(settings)
+    os.truncate(next(tmp_path.glob(f"state/step-*/{file}")), 20)
+    with pytest.raises(SaberError, match=r"step-000000002.* is damaged.*--adapter"):
+        footage.train(settings | {"steps": 3})
+
+
+def test_a_run_of_format_1_resumes(models, data, tmp_path, capsys):
+    """Its state is what the first release saved after two steps of the same settings."""
+    shutil.unpack_archive(PACK / "tests/format1/run.zip", tmp_path)
+    settings = footage.tiny(models, data, tmp_path, rank=1)
+    record = json.loads(next(tmp_path.glob("state/*/run.json")).read_text())
+    # The random weights' files differ from one build of torch to the next.
+    record["settings"] |= {name: content_hash(settings[name]) for name in ("base", "vae")}
+    next(tmp_path.glob("state/*/run.json")).write_text(json.dumps(record))
+    saved = shutil.copy(tmp_path / "saber.safetensors", tmp_path / "saved")
+    name = "diffusion_model.blocks.0.ffn.0.lora_up.weight"
+    assert torch.equal(load_file(footage.train(settings))[name], load_file(saved)[name])
+    assert largest_gap(footage.train(settings | {"steps": 3}), saved) > 0
+    assert "Resuming from step 2" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("number", "count"), [(signal.SIGINT, 1), (signal.SIGTERM, 2)])
+def test_a_signal_saves_and_ends_every_process(models, data, tmp_path, number, count):
+    settings = footage.tiny(models, data, tmp_path, steps=10**6, save_every=10**6, workers=1)
+    processes = launched(settings, count, start_new_session=True)
+    while "loss=" not in (line := processes[0].stdout.readline()):
+        assert line
+    os.killpg(processes[-1].pid, number)
+    for process in processes:
+        said = process.communicate(timeout=120)[0]
+        assert "stopped, and saved at step" in said and "Traceback" not in said
+    assert check_resumable(tmp_path, {}).step > 0 and (tmp_path / "saber.safetensors").exists()
 
 
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_good_weights(models, data, tmp_path, monkeypatch):
@@ -104,18 +168,13 @@ def test_weights_that_overflow_in_the_last_step_are_not_saved(models, data, tmp_
     assert not (tmp_path / "saber.safetensors").exists()
 
 
-@pytest.mark.parametrize(("sharding", "method"), [("ddp", "lora"), ("fsdp", "full")])
+@pytest.mark.parametrize(("sharding", "method"), [("ddp", "lora"), ("fsdp", "full"), ("fsdp", "lora")])
 def test_two_processes_give_the_update_of_one(models, data, tmp_path, sharding, method):
     """They take over from one process after step 1, and hand back after step 3."""
     settings = footage.tiny(models, data, tmp_path / "two", method=method, batch_size=4, learning_rate=1e-3, held_out=1)
     start = shutil.copy(footage.train(settings | {"steps": 1}), tmp_path / "start")
     shutil.rmtree(tmp_path / "two/cache")
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        world = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
-    world |= {"LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
-    shared = settings | {"steps": 3, "sharding": sharding, "sample_every": 3}
-    processes = [command(shared, env=os.environ | world | {"RANK": rank, "LOCAL_RANK": rank}) for rank in "01"]
+    processes = launched(settings | {"steps": 3, "sharding": sharding, "sample_every": 3}, 2)
     for process in processes:
         said = process.communicate(timeout=300)[0]
         assert process.returncode == 0, said

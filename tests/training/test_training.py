@@ -6,21 +6,19 @@ from functools import partial
 
 import comfy.sd
 import comfy.utils
-import numpy as np
 import pytest
 import sentencepiece
 import torch
 from comfy.text_encoders.t5 import T5
 from safetensors.torch import load_file, save_file
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from saber_r2v.nodes.loaders import SaberLoadDemo, SaberPatchModel
+from saber_r2v.nodes.loaders import SaberPatchModel
 from saber_r2v.saber_core.demo import loader as demo
 from saber_r2v.saber_core.demo.build.clips import ProceduralClips
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.host import latents, wan
 from saber_r2v.saber_core.host.conditioning import first_carried
-from saber_r2v.saber_core.model.checkpoint import read_metadata
+from saber_r2v.saber_core.model.checkpoint import family_in, read_metadata
 from saber_r2v.saber_core.training import loop, parallel
 from saber_r2v.saber_core.training.batches import Batches
 from saber_r2v.saber_core.training.config import TrainConfig
@@ -28,7 +26,6 @@ from saber_r2v.saber_core.training.network import SaberNetwork
 from saber_r2v.saber_core.training.objective import Objective
 from support import footage, graph, weights
 from support.graph import gap
-from support.server import frames_of
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +60,7 @@ def difference_from_comfyui(network, model):
     theirs = latents.WAN.process_in(graph.sample(model, encoded, steps=1, cfg=1.0))
     references, noise = first_carried([encoded.positive[0][1]]), comfy.sample.prepare_noise(theirs, 7)
     beside = references.video_channels
-    ours = network(noise, torch.ones(1), encoded.positive[0][0], beside, references.frames, references.tokens)
+    ours = network(noise, torch.ones(1), encoded.positive[0][0], beside, *references.streams, references.tokens)
     return gap(noise - ours, theirs)
 
 
@@ -207,26 +204,43 @@ def test_gradient_checkpointing_changes_no_gradient_and_every_weight_gets_one(mo
 
 def test_references_encoded_as_a_batch_equal_those_of_the_nodes(as_a_node):
     vae, stills = graph.load_vae(), torch.rand(3, 32, 48, 3)
-    assert gap(latents.encode_still_batch(vae, stills), latents.encode_stills(vae, stills)[0].transpose(0, 1)) < 1e-4
-
-
-def test_fine_tuning_the_demo_on_mp4_files_lowers_its_held_out_loss(models, tmp_path):
-    data, out = footage.write_clips(tmp_path / "data", 16, tint=(1, 0.3, 0.3)), tmp_path / "run"
-    sizes = {"width": 64, "height": 64, "frames": 9, "workers": 0, "learning_rate": 1e-3}
-    result = footage.train(
-        {"base": "demo", "data": data, "out": out, "steps": 20, "held_out": 4, "sample_every": 20, **sizes}
+    assert (
+        gap(
+            latents.encode_still_batch(vae, stills),
+            torch.cat([latents.encode_once(vae, still[None])[:, :, 0] for still in stills]),
+        )
+        < 1e-4
     )
-    log = EventAccumulator(str(out / "logs")).Reload()
-    before, after = (event.value for event in log.Scalars("held_out_loss"))
-    assert after < 0.9 * before
-    assert [event.step for event in log.Scalars("loss")] == list(range(1, 21))
-    assert np.shape(frames_of(out / "samples/step-000020.mp4")) == (9, 64, 128, 3)
 
-    shutil.copy(result, models / "loras/demo_tuned.safetensors")
-    with torch.inference_mode():
-        model, _, vae = SaberLoadDemo.execute().args
-        encoded = graph.encode(model, vae=vae)
-        assert gap(graph.sample(graph.with_lora(model, "demo_tuned"), encoded), graph.sample(model, encoded)) > 1e-2
+
+def test_an_fp8_base_gives_nearly_the_loss_and_gradients_of_bf16_and_resumes(models, data, tmp_path):
+    results = []
+    for fp8 in (False, True):
+        config = TrainConfig(fp8_base=fp8, precision="bf16", rank=4)
+        network, _ = loop.prepare_network(config, *wan.read(models / "diffusion_models/tiny_saber.safetensors"))
+        objective, batches = procedural_objective(network, config)
+        objective.autocast = partial(torch.autocast, "cpu", torch.bfloat16)
+        with wan.differentiable():
+            loss = objective.losses(batches[[(0, 0), (1, 1)]]).mean()
+            loss.backward()
+        results.append((loss.item(), torch.cat([p.grad.flatten() for p in network.parameters() if p.requires_grad])))
+    (loss, gradient), (fp8_loss, fp8_gradient) = results
+    assert network.diffusion_model.blocks[0].ffn[0].base_layer.weight.qdata.dtype == torch.float8_e4m3fn
+    assert fp8_loss == pytest.approx(loss, rel=0.01) and (fp8_gradient - gradient).norm() < 0.1 * gradient.norm()
+    settings = footage.tiny(models, data, tmp_path, fp8_base=True, precision="bf16")
+    first = footage.train(settings).read_bytes()
+    assert footage.train(settings | {"steps": 3}).read_bytes() != first
+
+
+def test_the_share_of_samples_with_start_frames_is_a_setting_that_the_file_records(models, data, tmp_path):
+    objective, batches = procedural_objective(saber_network(models), TrainConfig(start_frames=0.5))
+    batch = batches[[(index, index) for index in range(8)]]
+    z_0, _, condition = objective.encode(batch)
+    assert set(batch.given) == {0, 1} and condition.beside[:, 0, :, 0, 0].sum(1).tolist() == batch.given
+    assert torch.equal(condition.beside[batch.given.index(1), 4:, 0], z_0[batch.given.index(1), :, 0])
+    for share in (0.0, 0.5):
+        result = footage.train(footage.tiny(models, data, tmp_path / str(share), start_frames=share, steps=1))
+        assert family_in(read_metadata(result), "").start_frames == bool(share)
 
 
 @pytest.mark.skipif(torch.accelerator.is_available(), reason="training would use the GPU")

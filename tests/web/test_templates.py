@@ -1,11 +1,16 @@
 """The templates as an artist meets them: in ComfyUI's own web UI. Without a Chromium these fail; they never skip."""
 
+import json
+import re
+
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
 from saber_r2v.saber_core.batch import graphs
+from saber_r2v.saber_core.batch.generate import FORMAT_1_WORKFLOWS
 from saber_r2v.saber_core.demo import settings as demo_settings
+from saber_r2v.saber_core.launch.paths import PACK
 from saber_r2v.saber_core.launch.server import PACK_NAME
 from saber_r2v.tools import browser
 from saber_r2v.tools.workflows.templates import TEMPLATES
@@ -15,6 +20,7 @@ from support.server import saved_video
 EVERY = [template.name for template in TEMPLATES]
 DEMOS = [template.name for template in TEMPLATES if template.is_demo]
 ENCODE = "app.graph.findNodesByType('SaberEncodeReferences')[0]"
+FEW_STEPS = "app.graph.findNodesByType('SaberSampler').forEach(n => n.widgets.find(w => w.name === 'steps').value = 2)"
 PREVIEWING = ["SaberSegmentReference", "SaberPadReference", "SaberEncodeReferences"]
 
 expect.set_options(timeout=browser.PATIENCE_MS)
@@ -22,12 +28,20 @@ expect.set_options(timeout=browser.PATIENCE_MS)
 
 @pytest.fixture(scope="module")
 def page(server):
-    with browser.web_ui(server.url) as page:
+    with browser.web_ui(server.url, 1440, 790) as page:
         yield page
 
 
 def exported(page):
     return page.evaluate("async () => (await app.graphToPrompt()).output")
+
+
+def assert_the_note_is_readable(page):
+    note = page.locator(".comfy-markdown:visible").first
+    expect(note).to_be_in_viewport(ratio=1)
+    assert not page.evaluate("app.canvas.low_quality")
+    text = "note => Math.max(...[note, ...note.children].map(part => part.scrollHeight - part.clientHeight))"
+    assert note.evaluate(text) <= 1, "the note is cut off"
 
 
 def outputs_of_a_run(page, server):
@@ -50,15 +64,19 @@ def test_the_template_browser_lists_each_template_with_its_thumbnail_and_opens_o
     page.wait_for_function("app.graph.nodes.some(node => node.title === 'Reference 2')")
     expect(dialog).to_be_hidden()
     assert exported(page) == graphs.load_graph("demo_scene")
+    assert_the_note_is_readable(page)
 
 
 @pytest.mark.parametrize("name", EVERY)
 def test_a_template_opens_whole_and_tidy_and_exports_its_api_twin(page, name):
     browser.open_template(page, name)
-    # Load Image shows its sample.
-    page.wait_for_function("app.graph.nodes.every(node => node.type !== 'LoadImage' || node.imgs?.[0].naturalWidth)")
+    # Load Reference shows its sample.
+    page.wait_for_function(
+        "app.graph.nodes.every(node => node.type !== 'SaberLoadReference' || node.imgs?.[0].naturalWidth)"
+    )
     assert page.evaluate("app.graph.nodes.map(n => n.type).filter(t => !LiteGraph.registered_node_types[t])") == []
     assert layout_faults(page) == []
+    assert_the_note_is_readable(page)
     assert exported(page) == graphs.load_graph(name)
 
 
@@ -67,21 +85,22 @@ def test_a_demo_template_runs_and_shows_its_previews_and_video_without_overlap(p
     browser.open_template(page, name)
     # A space changes no word, and keeps the server from answering with what another test left in its cache.
     page.evaluate("app.graph.findNodeByTitle('Positive Prompt').widgets[0].value += ' '")
+    page.evaluate(FEW_STEPS)
     browser.run_graph(page)
-    assert browser.wait_for_video(page) == pytest.approx(demo_settings.LENGTH / demo_settings.FPS, abs=0.01)
+    assert browser.wait_for_video(page) == pytest.approx((29 if name == "demo_continue" else 17) / 8, abs=0.01)
     shown = "kinds => app.graph.nodes.every(node => !kinds.includes(node.type) || node.imgs?.[0].naturalWidth)"
     page.wait_for_function(shown, arg=PREVIEWING)
     assert layout_faults(page) == []
 
 
-def test_muting_a_load_image_switches_its_reference_off(page, server):
+def test_muting_a_loader_switches_its_reference_off(page, server):
     def sheet_after(change):
         """What the model was shown. The videos cannot be compared: x264 does not encode the same way twice."""
         browser.open_template(page, "demo_multi_view")
-        page.evaluate("app.graph.findNodesByType('SaberSampler')[0].widgets.find(w => w.name === 'steps').value = 2")
+        page.evaluate(FEW_STEPS)
         change()
         outputs = outputs_of_a_run(page, server)
-        assert len(saved_video(server, outputs)) == demo_settings.LENGTH
+        assert len(saved_video(server, outputs)) == demo_settings.FRAMES
         (entry,) = outputs[page.evaluate(f"String({ENCODE}.id)")]["images"]
         with Image.open(server.base / "temp" / entry["filename"]) as sheet:
             return sheet.tobytes()
@@ -97,8 +116,44 @@ def test_muting_a_load_image_switches_its_reference_off(page, server):
 
 def test_every_node_has_a_help_page_where_the_ui_looks_for_it(page, server):
     kinds = page.evaluate("Object.keys(LiteGraph.registered_node_types).filter(kind => kind.startsWith('Saber'))")
-    assert len(kinds) == 8
+    assert len(kinds) == 9
     for kind in kinds:
         reply = page.request.get(f"{server.url}/extensions/{PACK_NAME}/docs/{kind}.md")
         assert reply.ok, kind
         assert reply.text().strip(), kind
+
+
+def test_an_error_shows_our_sentence_at_once(page):
+    browser.open_template(page, "demo_multi_view")
+    page.evaluate(f"{ENCODE}.widgets.find(w => w.name === 'strengths').value = 'much'")
+    failure = page.evaluate("""() => new Promise(resolve => {
+        app.api.addEventListener("execution_error", event => resolve(event.detail), {once: true});
+        app.queuePrompt(0, 1);
+    })""")
+    assert failure["exception_type"] == "SaberError"
+    page.get_by_role("button", name=re.compile("details|see errors", re.I)).first.click()
+    expect(page.get_by_text(re.compile("strengths is 'much'")).first).to_be_in_viewport()
+
+
+@pytest.mark.parametrize(
+    ("words", "node"),
+    [
+        ("phantom", "Load Saber Model"),
+        ("bernini", "Load Saber Model"),
+        ("reference to video", "Saber R2V Sampler"),
+        ("cut out", "Segment Reference"),
+    ],
+)
+def test_node_search_finds_the_pack(page, words, node):
+    page.evaluate("app.extensionManager.command.execute('Workspace.SearchBox.Toggle')")
+    page.get_by_role("dialog").locator("input").first.fill(words)
+    expect(page.get_by_role("dialog").get_by_text(node).first).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def test_a_workflow_saved_with_the_first_release_keeps_its_values(page):
+    page.evaluate("graph => app.loadGraphData(graph)", json.loads((PACK / "tests/format1/demo_scene.json").read_text()))
+    now = exported(page)
+    for key, node in json.loads(FORMAT_1_WORKFLOWS.read_text())["demo_scene"].items():
+        assert node["inputs"].items() <= now[key]["inputs"].items()

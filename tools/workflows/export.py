@@ -7,8 +7,8 @@ from .layout import Box, arrange
 from .schema import Shape, Socket
 
 Json = dict[str, Any]
-# A template opens zoomed to this many pixels across, which a laptop's window has.
-VISIBLE_WIDTH = 1250
+OPENING_VIEW = {"scale": 0.8, "offset": [100, 130]}
+"""Large enough for the UI to draw text, with the note clear of its menus. web/saber.js applies it."""
 
 
 def api_graph(template: Template, shapes: dict[Node, Shape]) -> Json:
@@ -43,7 +43,6 @@ def ui_graph(template: Template, shapes: dict[Node, Shape]) -> Json:
         {"id": number, "title": group.title, "bounding": list(box), "color": group.colour, "font_size": 22}
         for number, (group, box) in enumerate(zip(template.groups, group_boxes, strict=True), 1)
     ]
-    scale = round(VISIBLE_WIDTH / max(box.x + box.width for box in group_boxes), 2)
     return {
         "version": 0.4,
         "last_node_id": len(ids),
@@ -52,7 +51,7 @@ def ui_graph(template: Template, shapes: dict[Node, Shape]) -> Json:
         "links": links,
         "groups": groups,
         "config": {},
-        "extra": {"ds": {"scale": scale, "offset": [120, 160]}},
+        "extra": {"ds": OPENING_VIEW, "saber_opening_view": OPENING_VIEW},
     }
 
 

@@ -19,6 +19,10 @@ class Download:
         return self.saved_as or self.url.rpartition("/")[2]
 
 
+class NewEachRun(int):
+    """A seed that the UI replaces after every run."""
+
+
 class Node:
     """A node of the class `kind`. An input is a value, a Download or another node's output, as in `loader[0]`."""
 
@@ -63,7 +67,7 @@ class Template:
 
     @property
     def pictures(self) -> list[str]:
-        return [node.inputs["image"] for node in self.ids if node.kind == "LoadImage"]
+        return [node.inputs["image"] for node in self.ids if node.kind == "SaberLoadReference"]
 
     @property
     def is_demo(self) -> bool:

@@ -10,20 +10,30 @@ TITLE, SLOT, WIDGET = 30, 20, 24
 GAP, GROUP_TITLE = 24, 44
 
 WIDTH = 290
-WIDTHS = {"CLIPTextEncode": 320, "SaveVideo": 360, "VAEDecode": 220, "CreateVideo": 220}
+WIDTHS = {
+    NOTE: 420,
+    "SaberSegmentReference": 320,
+    "CLIPTextEncode": 320,
+    "SaveVideo": 360,
+    "VAEDecode": 220,
+    "CreateVideo": 220,
+}
 LOADER_WIDTH = 400  # room for a file's name
 # Room under the widgets for text, a picture or a player.
 ROOM = {
-    NOTE: 280,
+    NOTE: 330,
     "CLIPTextEncode": 90,
-    "SaberEncodeReferences": 260,
-    "SaberSampler": 220,
+    "SaberEncodeReferences": 340,
+    "SaberSampler": 300,
+    "SaberLoadModel": 70,
+    "MiniMaxH3ReferenceToVideo": 120,
+    "SamplerCustomAdvanced": 220,
     "KSampler": 220,
     "SaveVideo": 360,
 }
 # The nodes that prepare one reference stand in a row, so they share a height.
-REFERENCE_HEIGHT = 430
-REFERENCE_KINDS = {"LoadImage", "SaberSegmentReference", "SaberPadReference"}
+REFERENCE_HEIGHT = 660
+REFERENCE_KINDS = {"SaberLoadReference", "SaberSegmentReference", "SaberPadReference"}
 
 
 class Box(NamedTuple):

@@ -1,9 +1,10 @@
 """The groups of nodes that the templates are put together from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
+from ...saber_core.model.family import Settings
 from .graph import NOTE, Group, Node, Output, Template
 
 GREY, RED, BLUE, GREEN, PURPLE, AMBER = "#999999", "#c06a6a", "#3f789e", "#4f8a5b", "#8a63a8", "#b58b2a"
@@ -12,8 +13,7 @@ GREY, RED, BLUE, GREEN, PURPLE, AMBER = "#999999", "#c06a6a", "#3f789e", "#4f8a5
 @dataclass(frozen=True)
 class Picture:
     file: str
-    mode: str = "subject"
-    pad: dict[str, float] = field(default_factory=dict)  # its own settings of Pad/Resize
+    is_scene: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,20 +38,25 @@ class Prompt:
         )
 
     @property
+    def nodes(self) -> list[Node]:
+        return [self.positive, self.negative]
+
+    @property
     def wires(self) -> dict[str, Output]:
         return {"positive": self.positive[0], "negative": self.negative[0]}
 
 
-def reference_rows(pictures: Sequence[Picture], models: Models, pad: dict[str, Any] | None = None) -> list[list[Node]]:
-    """For each picture: Load Image, Segment Reference and, for a subject where `pad` is given, Pad/Resize."""
+def reference_rows(
+    pictures: Sequence[Picture], models: Models, mode: str = "subject", pad: dict[str, Any] | None = None
+) -> list[list[Node]]:
+    """For each picture: Load Reference, Segment Reference in `mode` and, where `pad` is given, Pad/Resize."""
     rows = []
     for number, picture in enumerate(pictures, 1):
-        load = Node("LoadImage", f"Reference {number}", image=picture.file)
-        is_subject = picture.mode == "subject"
-        segmenter = {"segmenter": models.segmenter} if is_subject else {}
-        row = [load, Node("SaberSegmentReference", image=load[0], mask=load[1], mode=picture.mode, **segmenter)]
-        if pad and is_subject:
-            row.append(Node("SaberPadReference", image=row[-1][0], **pad | picture.pad))
+        load = Node("SaberLoadReference", f"Reference {number}", image=picture.file)
+        how = {"mode": "scene"} if picture.is_scene else {"mode": mode, "segmenter": models.segmenter}
+        row = [load, Node("SaberSegmentReference", image=load[0], **how)]
+        if pad:
+            row.append(Node("SaberPadReference", image=row[-1][0], **pad))
         rows.append(row)
     return rows
 
@@ -67,32 +72,37 @@ def conditioned(node: Node) -> dict[str, Output]:
 
 
 def saber_sampling(
-    models: Models, prompt: Prompt, rows: list[list[Node]], video: dict[str, int], sampler: dict[str, Any]
+    models: Models, prompt: Prompt, rows: list[list[Node]], settings: Settings, seed: int, **changes: Any
 ) -> list[Node]:
+    """Encode References and the sampler, with the settings written out. `changes` are for the sampler."""
     references = sockets("references.reference", rows)
+    video = {"width": settings.width, "height": settings.height, "length": settings.length}
     encode = Node("SaberEncodeReferences", model=models.model, vae=models.vae, **prompt.wires, **references, **video)
-    return [encode, Node("SaberSampler", model=models.model, **conditioned(encode), **sampler)]
+    sampling = {name: getattr(settings, name) for name in ("steps", "cfg", "reference_cfg", "shift", "sampler_name")}
+    return [encode, Node("SaberSampler", model=models.model, **conditioned(encode), seed=seed, **sampling | changes)]
 
 
-def assemble(
-    name: str,
-    title: str,
-    note: str,
-    models: Models,
-    prompt: Prompt,
-    rows: list[list[Node]],
-    steps: list[Node],
-    fps: int,
-) -> Template:
-    """The whole page. `steps` runs from the conditioning node to the one that gives the finished latent."""
-    decode = Node("VAEDecode", samples=steps[-1][0], vae=models.vae)
-    video = Node("CreateVideo", images=decode[0], fps=fps)
-    save = Node("SaveVideo", video=video[0], filename_prefix=f"video/{name}")
-    columns = [[row[place] for row in rows if place < len(row)] for place in range(max(map(len, rows)))]
-    about = Group("About", GREY, [[Node(NOTE, "Read Me", text=f"### {title}\n\n{note}")]])
-    loaders = Group("Models", BLUE, [models.nodes])
-    texts = Group("Prompt", GREEN, [[prompt.positive, prompt.negative]])
-    references = Group("References", AMBER, columns)
-    generate = Group("Generate", PURPLE, [steps[:1], steps[1:]])
-    result = Group("Video", RED, [[decode, video], [save]])
-    return Template(name, title, [[[about, loaders, texts], [references]], [[generate], [result]]])
+@dataclass(frozen=True)
+class Page:
+    name: str
+    title: str
+    note: str
+    models: Models
+    texts: list[Node]
+    rows: list[list[Node]]
+
+    def decoding(self, steps: list[Node], fps: int | None = None) -> Template:
+        """`steps` runs from the conditioning node, which knows the frame rate if it is ours, to the last latent."""
+        decode = Node("VAEDecode", samples=steps[-1][0], vae=self.models.vae)
+        return self.assemble(steps, [decode, Node("CreateVideo", images=decode[0], fps=fps or steps[0][4])])
+
+    def assemble(self, steps: list[Node], finish: list[Node]) -> Template:
+        """The whole page. `finish` ends in Create Video."""
+        save = Node("SaveVideo", video=finish[-1][0], filename_prefix=f"video/{self.name}")
+        about = Group("About", GREY, [[Node(NOTE, "Read Me", text=f"### {self.title}\n\n{self.note}")]])
+        top = [about, Group("Models", BLUE, [self.models.nodes])]
+        top += [Group("Prompt", GREEN, [self.texts])] if self.texts else []
+        references = Group("References", AMBER, [[node] for row in self.rows for node in row])
+        generate = Group("Generate", PURPLE, [steps[:1], *(steps[at : at + 3] for at in range(1, len(steps), 3))])
+        result = Group("Video", RED, [finish, [save]])
+        return Template(self.name, self.title, [[[*top, generate, result], [references]]])

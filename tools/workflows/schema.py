@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .graph import NOTE, Download, Node, Output
+from .graph import NOTE, Download, NewEachRun, Node, Output
 
 WIDGET_TYPES = {"INT", "FLOAT", "STRING", "BOOLEAN", "COMBO", "COMFY_DYNAMICCOMBO_V3"}
 GROWING = "COMFY_AUTOGROW_V3"
@@ -50,7 +50,7 @@ def shape(node: Node, object_info: dict[str, Any]) -> Shape:
                 if isinstance(given, Output):
                     sockets.append(Socket(name, kind, False, is_widget=True))
                 values[name] = _value(given, options)
-                widgets += [values[name], *_companions(options)]
+                widgets += [values[name], *_companions(given, options)]
     if unknown := set(node.inputs) - set(values) - {socket.name for socket in sockets}:
         raise ValueError(f"{node.kind} has no input called {sorted(unknown)}")
     outputs = list(zip(info["output_name"], info["output"], strict=True))
@@ -80,6 +80,8 @@ def _value(given: Any, options: dict[str, Any]) -> Any:
     return first["key"] if isinstance(first, dict) else first
 
 
-def _companions(options: dict[str, Any]) -> list[str]:
+def _companions(given: Any, options: dict[str, Any]) -> list[str]:
     """The values of the widgets that the UI adds after a seed and after an upload."""
-    return ["fixed"] if options.get("control_after_generate") else ["image"] if options.get("image_upload") else []
+    if options.get("control_after_generate"):
+        return ["randomize" if isinstance(given, NewEachRun) else "fixed"]
+    return ["image"] if options.get("image_upload") else []

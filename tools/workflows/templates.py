@@ -1,204 +1,291 @@
-"""Every template: its weights, pictures, prompt, settings and note."""
+"""Every template: its weights, how it prepares pictures, its settings and its note."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ...saber_core.demo import settings as demo_settings
-from ...saber_core.launch import sam
-from .graph import Download, Node, Template
-from .parts import Models, Picture, Prompt, assemble, conditioned, reference_rows, saber_sampling, sockets
+from ...saber_core.demo.settings import SAMPLING
+from ...saber_core.model import family
+from ...saber_core.model.family import Settings
+from . import downloads as files
+from . import shots
+from .downloads import SAM
+from .graph import Download, NewEachRun, Node, Template
+from .parts import Models, Page, Prompt, conditioned, reference_rows, saber_sampling, sockets
+from .shots import IN_A_SCENE, ONE_SUBJECT, THREE_SUBJECTS, TWO_VIEWS, WAN_NEGATIVE, Shot
 
-HUB = "https://huggingface.co"
-WAN = f"{HUB}/Comfy-Org/Wan_2.1_ComfyUI_repackaged/resolve/main/split_files"
-KIJAI = f"{HUB}/Kijai/WanVideo_comfy/resolve/main"
-SAM = Download("sams", sam.URL, saved_as=sam.FILE_NAME)
-BIREFNET = Download(
-    "background_removal", f"{HUB}/Comfy-Org/BiRefNet/resolve/main/background_removal/birefnet.safetensors"
-)
-UMT5 = Download("text_encoders", f"{WAN}/text_encoders/umt5_xxl_fp8_e4m3fn_scaled.safetensors")
-VAE = Download("vae", f"{WAN}/vae/wan_2.1_vae.safetensors")
-T2V = Download("diffusion_models", f"{WAN}/diffusion_models/wan2.1_t2v_1.3B_fp16.safetensors")
-VACE = Download("diffusion_models", f"{WAN}/diffusion_models/wan2.1_vace_1.3B_fp16.safetensors")
-PHANTOM = Download("diffusion_models", f"{KIJAI}/Phantom-Wan-14B_fp8_e4m3fn.safetensors")
-LIGHTX2V = Download("loras", f"{KIJAI}/Lightx2v/lightx2v_T2V_14B_cfg_step_distill_v2_lora_rank64_bf16.safetensors")
-BERNINI = Download(
-    "diffusion_models", f"{HUB}/Comfy-Org/Bernini-R/resolve/main/diffusion_models/wan2.1_bernini_1.3B_fp16.safetensors"
-)
-ADAPTER = "saber.safetensors"  # what `saber train` ends with
-
-ASTRONAUT, CUP, CAT = Picture("saber_astronaut.jpg"), Picture("saber_coffee.jpg"), Picture("saber_cat.jpg")
-LAUNCH_PAD = Picture("saber_launch_pad.jpg", "scene")
-ROBOT = [Picture("saber_robot_front.png"), Picture("saber_robot_back.png")]
-
-WOMAN = "woman with short blond hair in an orange flight suit"
-THREE_SUBJECTS = (
-    f"A {WOMAN} sits at a sunlit kitchen table. She lifts a red espresso cup from its red saucer and takes a sip, "
-    "while a tabby cat with green eyes sits on the table and watches her. Medium shot, steady camera."
-)
-TWO_VIEWS = (
-    "A blue toy robot with a yellow chest panel stands on a wooden desk. It waves, then turns all the way round, "
-    "showing the red backpack on its back. Soft daylight, steady camera."
-)
-IN_A_SCENE = (
-    f"A {WOMAN} walks towards the camera and smiles. Behind her a rocket stands on its floodlit launch pad at dusk. "
-    "The camera slowly pulls back."
-)
-NEGATIVE = "blurry, low quality, overexposed, still picture, subtitles, watermark, deformed hands, distorted face"
-
-SIZE = {"width": 832, "height": 480}
-VIDEO = {**SIZE, "length": 81}
-SABER_SAMPLER = {"seed": 0, "steps": 50, "cfg": 5.0, "reference_cfg": 1.0, "shift": 5.0}
-PHANTOM_SAMPLER = {"seed": 0, "steps": 50, "cfg": 7.5, "reference_cfg": 5.0, "shift": 5.0}
-DRAFT_SAMPLER = {"seed": 0, "steps": 6, "cfg": 1.0, "reference_cfg": 1.0, "shift": 5.0, "sampler_name": "lcm"}
-STOCK_SAMPLER = {"seed": 0, "steps": 40, "cfg": 5.0, "sampler_name": "uni_pc", "scheduler": "simple"}
-
-MUTE = "Describe every reference in the prompt. To leave one out, mute its Load Image (Ctrl+M)."
-VIEWS = "Give each view its own socket, and describe them in the prompt as one subject."
-SCENE = "A reference in `scene` mode is not cut out: the whole photo is the setting."
+SEED = NewEachRun(0)
+FIRST_CHOICE = "bernini_1.3b_multi_subject_start_here"
+CLICK = "To correct a cut-out, click on the picture in its Segment Reference."
+SAVE_SAM = f"Save [SAM ViT-B]({SAM.url}) as `models/sams/{SAM.name}`."
 DEMO_NOTE = (
-    "**A miniature model that comes with the pack, not the paper's.** It was trained by Saber's method on made-up "
-    "clips, and runs on a CPU.\n\n{tip}\n\nIt knows few words: *moving left / right / up / down, standing still, "
-    "turning around, coming closer; on grass / sand / snow / water, at night, in a studio*. A word it does not know "
-    f"gives the full list.\n\nSave [SAM ViT-B]({SAM.url}) as `models/sams/{SAM.name}`."
-)
-SABER_NOTE = (
-    "**Nobody has published Saber weights.** This runs Wan 2.1 T2V 1.3B with an adapter that you train: copy the "
-    f"`{ADAPTER}` that `saber train` writes into `models/loras`.\n\nFor a full checkpoint, put it in "
-    "`models/diffusion_models`, choose it as `model_name` and set `adapter_name` to `none`.\n\n{tip}\n\n"
-    "For weights that you can download, open a Phantom template."
-)
-PHANTOM_NOTE = (
-    "**This runs Phantom-Wan 14B, a public model that is not Saber.** It takes up to four references.\n\n{tip}\n\n"
-    f"For a smaller card, choose [Phantom-Wan 1.3B]({KIJAI}/Phantom-Wan-1_3B_fp16.safetensors) and set `fps` to 16."
-)
-DRAFT_NOTE = (
-    "**A quick draft on Phantom-Wan 14B, a public model that is not Saber.** With the lightx2v LoRA it takes "
-    f"{DRAFT_SAMPLER['steps']} steps of one pass each.\n\nLeave `cfg` and `reference_cfg` at 1; the negative prompt "
-    f"is then unused. The LoRA fits the 14B model only.\n\n{MUTE}"
-)
-STOCK_SIZE = "Pad/Resize puts the cut-out on white at the video's size, so change `width` and `height` on both nodes."
-VACE_NOTE = (
-    "**This runs Wan 2.1 VACE 1.3B on ComfyUI's own nodes, not Saber.** The pack only prepares the picture.\n\n"
-    f"VACE reads one picture and crops it to the video's shape. {STOCK_SIZE}"
-)
-BERNINI_NOTE = (
-    "**This runs Bernini-R 1.3B on ComfyUI's own nodes, not Saber.** The pack only prepares the pictures: "
-    "Pad/Resize puts each cut-out on white.\n\nIn the prompt, the references are `image0`, `image1` and so on."
+    "**A miniature that comes with the pack, not the paper's model.** It runs on a CPU. For a real video, open "
+    f"`{FIRST_CHOICE}`.\n\n{{tip}}\n\nIt reads *on the left / right, in the middle; moving left / right / up / down, "
+    "standing still, turning around, coming closer; on grass / sand / snow / water, at night, in a studio*."
+    f"\n\n{SAVE_SAM}"
 )
 
 
-def demo(name: str, title: str, pictures: Sequence[Picture], text: str, tip: str) -> Template:
+@dataclass(frozen=True)
+class Weights:
+    title: str
+    file: Download
+    family: family.Family
+    settings: Settings
+    note: str
+    mode: str
+    """How Segment Reference prepares a subject."""
+    negative: str = WAN_NEGATIVE
+    naming: str = ""
+    adapter: str = "none"
+
+    def loader(self, file: Download | None = None, title: str | None = None) -> Node:
+        chosen = "auto" if self.family is family.SABER else self.family.name
+        return Node("SaberLoadModel", title, model_name=file or self.file, family=chosen, adapter_name=self.adapter)
+
+
+def public(name: str) -> str:
+    return f"**This runs {name}, a public model that is not Saber.**"
+
+
+WHOLE = "Its authors give it whole photos, so Segment Reference is set to `scene`. Choose `box` or `subject` to crop."
+BERNINI_TIPS = (
+    "Keep the prompt's first sentence, and call the references `image0`, `image1` and so on. Each is cropped to a box "
+    f"round its subject. {CLICK}"
+)
+BERNINI = Weights(
+    "Bernini-R 1.3B",
+    files.BERNINI,
+    family.BERNINI,
+    family.BERNINI.settings,
+    f"{public('Bernini-R 1.3B')} It fits a small card: load your photos, describe them, and press Run."
+    f"\n\n{BERNINI_TIPS}",
+    "box",
+    naming=" from image{}",
+)
+BERNINI_14B = replace(
+    BERNINI,
+    title="Bernini-R 14B",
+    file=files.BERNINI_HIGH,
+    note=f"{public('Bernini-R 14B')} Its two experts take turns on the GPU.\n\n{BERNINI_TIPS}",
+)
+SKYREELS = Weights(
+    "SkyReels-V3 14B",
+    files.SKYREELS,
+    family.SKYREELS,
+    family.SKYREELS.settings,
+    f"{public('SkyReels-V3 R2V 14B')} It takes up to four references, and 8 passes. The negative prompt is unused."
+    f"\n\n{WHOLE}",
+    "scene",
+    negative="",
+)
+REFALIGN = Weights(
+    "RefAlign 1.3B",
+    files.REFALIGN,
+    family.REFALIGN,
+    family.REFALIGN.settings,
+    f"{public('RefAlign 1.3B')} Its file downloads as `model.safetensors`: rename it `{files.REFALIGN.name}`."
+    "\n\nAs its authors do, BiRefNet cuts out each subject. To correct one by clicking, use Load SAM in its place.",
+    "subject",
+)
+PHANTOM = Weights(
+    "Phantom 14B",
+    files.PHANTOM,
+    family.PHANTOM,
+    family.PHANTOM.settings_14b or family.PHANTOM.settings,
+    f"{public('Phantom-Wan 14B')} It takes up to four references. For a smaller card, choose "
+    f"[Phantom-Wan 1.3B]({files.KIJAI}/Phantom-Wan-1_3B_fp16.safetensors) and set `length` to 81.\n\n{WHOLE}",
+    "scene",
+)
+SABER = Weights(
+    "Your Saber adapter on Wan 1.3B",
+    files.T2V,
+    family.SABER,
+    family.SABER.settings,
+    f"**This runs an adapter that you train**, on Wan 2.1 T2V 1.3B: copy the `{files.ADAPTER}` that `saber train` "
+    f"writes into `models/loras`. For weights that you can download, open `{FIRST_CHOICE}`.\n\n{CLICK}",
+    "subject",
+    adapter=files.ADAPTER,
+)
+
+
+def demo_page(name: str, shot: Shot) -> tuple[Page, Prompt]:
     loader, segmenter = Node("SaberLoadDemo"), Node("SaberLoadSAM", sam_name=SAM)
     models = Models([loader, segmenter], loader[0], loader[1], loader[2], segmenter[0])
-    prompt = Prompt.of(models, text, "")
-    pad = {**demo_settings.SIZE, "crop_to_subject": True, "scale": demo_settings.SCALES[1]}
-    rows = reference_rows(pictures, models, pad)
-    video = {**demo_settings.SIZE, "length": demo_settings.LENGTH}
-    steps = saber_sampling(models, prompt, rows, video, demo_settings.SAMPLER)
-    return assemble(
-        name, f"Demo model: {title}", DEMO_NOTE.format(tip=tip), models, prompt, rows, steps, demo_settings.FPS
-    )
+    prompt, rows = Prompt.of(models, shot.text, ""), reference_rows(shot.pictures, models)
+    return Page(name, f"Demo model: {shot.title}", DEMO_NOTE.format(tip=shot.tip), models, prompt.nodes, rows), prompt
 
 
-def one_of_two(picture: Picture, place: str) -> Picture:
-    return replace(picture, pad={"scale": demo_settings.SCALES[2], "position": demo_settings.POSITIONS[place]})
+def demo(name: str, shot: Shot) -> Template:
+    page, prompt = demo_page(name, shot)
+    return page.decoding(saber_sampling(page.models, prompt, page.rows, SAMPLING, seed=0))
 
 
-def wan_models(*model: Node) -> Models:
+def demo_continue(name: str) -> Template:
+    tip = "The second shot begins with the first one's last five frames, as `start_frames`, and has the same reference."
+    page, prompt = demo_page(name, Shot("a shot, continued", [shots.FRONT], "a robot moving right, on sand", tip))
+    models = page.models
+    then = Node("CLIPTextEncode", "Second Shot's Prompt", clip=models.clip, text="a robot moving up, on sand")
+    first = saber_sampling(models, prompt, page.rows, SAMPLING, seed=0)
+    opening = Node("VAEDecode", samples=first[-1][0], vae=models.vae)
+    last_five = Node("ImageFromBatch", "Last Five Frames", image=opening[0], batch_index=-5, length=5)
+    second = saber_sampling(models, replace(prompt, positive=then), page.rows, SAMPLING, seed=0)
+    second[0].inputs["start_frames"] = last_five[0]
+    decode = Node("VAEDecode", samples=second[-1][0], vae=models.vae)
+    new = Node("ImageFromBatch", "New Frames", image=decode[0], batch_index=5, length=4096)
+    joined = Node("ImageBatch", "Both Shots", image1=opening[0], image2=new[0])
+    finish = [decode, new, joined, Node("CreateVideo", images=joined[0], fps=first[0][4])]
+    return replace(page, texts=[*page.texts, then]).assemble([*first, opening, last_five, *second], finish)
+
+
+def wan_page(name: str, weights: Weights, shot: Shot, *model: Node, pad: Any = None) -> tuple[Page, Prompt]:
     """`model` is a loader and what patches it."""
-    clip, vae = Node("CLIPLoader", clip_name=UMT5, type="wan"), Node("VAELoader", vae_name=VAE)
-    segmenter = Node("LoadBackgroundRemovalModel", bg_removal_name=BIREFNET)
-    return Models([*model, clip, vae, segmenter], model[-1][0], clip[0], vae[0], segmenter[0])
+    clip, vae = Node("CLIPLoader", clip_name=files.UMT5, type="wan"), Node("VAELoader", vae_name=files.VAE)
+    note = f"{weights.note}\n\n{shot.tip}"
+    if weights is REFALIGN:
+        segmenter = Node("LoadBackgroundRemovalModel", bg_removal_name=files.BIREFNET)
+    else:
+        segmenter, note = Node("SaberLoadSAM", sam_name=SAM), f"{note}\n\n{SAVE_SAM}"
+    models = Models([*model, clip, vae, segmenter], model[-1][0], clip[0], vae[0], segmenter[0])
+    prompt = Prompt.of(models, weights.family.prompt_prefix + shot.prompt(weights.naming), weights.negative)
+    rows = reference_rows(shot.pictures, models, weights.mode, pad)
+    return Page(name, f"{weights.title}: {shot.title}", note, models, prompt.nodes, rows), prompt
 
 
-def full_size(
-    name: str,
-    title: str,
-    note: str,
-    models: Models,
-    pictures: Sequence[Picture],
-    text: str,
-    sampler: dict[str, Any],
-    fps: int,
-) -> Template:
-    prompt = Prompt.of(models, text, NEGATIVE)
-    rows = reference_rows(pictures, models)
-    return assemble(name, title, note, models, prompt, rows, saber_sampling(models, prompt, rows, VIDEO, sampler), fps)
+def full_size(name: str, weights: Weights, shot: Shot, *model: Node, **sampler: Any) -> Template:
+    page, prompt = wan_page(name, weights, shot, *model or [weights.loader()])
+    return page.decoding(saber_sampling(page.models, prompt, page.rows, weights.settings, SEED, **sampler))
 
 
-def saber(name: str, title: str, pictures: Sequence[Picture], text: str, tip: str) -> Template:
-    models = wan_models(Node("SaberLoadModel", model_name=T2V, family="auto", adapter_name=ADAPTER))
-    note = SABER_NOTE.format(tip=tip)
-    return full_size(name, f"Your Saber adapter on Wan 1.3B: {title}", note, models, pictures, text, SABER_SAMPLER, 16)
+def bernini_14b(name: str) -> Template:
+    low, high = BERNINI_14B.loader(files.BERNINI_LOW, "Low-Noise Expert"), BERNINI_14B.loader(title="High-Noise Expert")
+    return full_size(name, BERNINI_14B, THREE_SUBJECTS, low, high, low_noise_model=low[0])
 
 
-def phantom_loader() -> Node:
-    return Node("SaberLoadModel", model_name=PHANTOM, family="phantom", adapter_name="none")
+def long_shot(name: str) -> Template:
+    tip = "ComfyUI's context windows sample 81 frames at a time, and every window sees the references."
+    loader = BERNINI.loader()
+    windows = Node("WanContextWindowsManual", model=loader[0], context_length=81, context_overlap=28)
+    weights = replace(BERNINI, settings=replace(BERNINI.settings, length=161))
+    return full_size(name, weights, replace(ONE_SUBJECT, title="a long shot", tip=tip), loader, windows)
 
 
-def phantom(name: str, title: str, pictures: Sequence[Picture], text: str, tip: str) -> Template:
-    models, note = wan_models(phantom_loader()), PHANTOM_NOTE.format(tip=tip)
-    return full_size(name, f"Phantom 14B: {title}", note, models, pictures, text, PHANTOM_SAMPLER, 24)
+def second_pass(name: str) -> Template:
+    tip = "The second sampler redraws the enlarged video with the same references. Its `denoise` is how much changes."
+    page, prompt = wan_page(
+        name, BERNINI, replace(ONE_SUBJECT, title="a second, larger pass", tip=tip), BERNINI.loader()
+    )
+    encode, first = saber_sampling(page.models, prompt, page.rows, BERNINI.settings, SEED)
+    decode = Node("VAEDecode", samples=first[0], vae=page.models.vae)
+    larger = Node("ImageScale", image=decode[0], upscale_method="lanczos", width=1280, height=720)
+    latent = Node("VAEEncode", pixels=larger[0], vae=page.models.vae)
+    second = Node(
+        "SaberSampler", "Second Pass", **first.inputs | {"latent_image": latent[0], "steps": 12, "denoise": 0.2}
+    )
+    return page.decoding([encode, first, decode, larger, latent, second])
 
 
 def phantom_draft(name: str) -> Template:
-    loader = phantom_loader()
-    models = wan_models(loader, Node("LoraLoaderModelOnly", model=loader[0], lora_name=LIGHTX2V))
-    title = "Phantom 14B with lightx2v: a quick draft"
-    return full_size(name, title, DRAFT_NOTE, models, [ASTRONAUT, CUP, CAT], THREE_SUBJECTS, DRAFT_SAMPLER, 24)
+    tip = "With the lightx2v LoRA it takes 6 passes. Leave `cfg` and `reference_cfg` at 1. The LoRA fits the 14B only."
+    loader = PHANTOM.loader()
+    lora = Node("LoraLoaderModelOnly", model=loader[0], lora_name=files.LIGHTX2V)
+    few_steps = {"steps": 6, "cfg": 1.0, "reference_cfg": 1.0, "sampler_name": "lcm"}
+    return full_size(name, PHANTOM, replace(THREE_SUBJECTS, title="a quick draft", tip=tip), loader, lora, **few_steps)
 
 
-def stock_parts(file: Download, pictures: Sequence[Picture], text: str) -> tuple[Models, Prompt, list[list[Node]]]:
-    models = wan_models(Node("UNETLoader", unet_name=file))
-    rows = reference_rows(pictures, models, {**SIZE, "crop_to_subject": True, "fill": "white"})
-    return models, Prompt.of(models, text, NEGATIVE), rows
+def stock_sampler(model: Any, node: Node, steps: int, cfg: float) -> Node:
+    return Node("KSampler", model=model, **conditioned(node), seed=SEED, steps=steps, cfg=cfg, sampler_name="uni_pc")
 
 
 def stock_vace(name: str) -> Template:
-    text = f"A {WOMAN} walks through a bright aircraft hangar and waves at the camera. Medium shot."
-    models, prompt, rows = stock_parts(VACE, [ASTRONAUT], text)
-    vace = Node("WanVaceToVideo", vae=models.vae, reference_image=rows[0][-1][0], **prompt.wires, **VIDEO)
-    sampler = Node("KSampler", model=models.model, **conditioned(vace), **STOCK_SAMPLER)
-    trim = Node("TrimVideoLatent", samples=sampler[0], trim_amount=vace[3])
-    return assemble(name, "Stock VACE 1.3B: one subject", VACE_NOTE, models, prompt, rows, [vace, sampler, trim], 16)
+    note = (
+        "**This runs Wan 2.1 VACE 1.3B on ComfyUI's own nodes, not Saber.** The pack only prepares the picture.\n\n"
+        "VACE reads one picture and crops it to the video's shape. Pad/Resize puts the cut-out on white at the "
+        "video's size, so change `width` and `height` on both nodes."
+    )
+    size, loader = {"width": 832, "height": 480}, Node("UNETLoader", unet_name=files.VACE)
+    weights = replace(SABER, title="Stock VACE 1.3B", note=note)
+    page, prompt = wan_page(name, weights, ONE_SUBJECT, loader, pad={**size, "crop_to_subject": True, "fill": "white"})
+    vace = Node("WanVaceToVideo", vae=page.models.vae, reference_image=page.rows[0][-1][0], **prompt.wires, **size)
+    sampler = stock_sampler(loader[0], vace, 40, 5.0)
+    return page.decoding([vace, sampler, Node("TrimVideoLatent", samples=sampler[0], trim_amount=vace[3])], fps=16)
 
 
 def stock_bernini(name: str) -> Template:
-    text = (
-        f"The {WOMAN} from image0 sits at a sunlit kitchen table and drinks from the red espresso cup from image1. "
-        "Medium shot, steady camera."
+    note = (
+        "**This runs Bernini-R 1.3B on ComfyUI's own nodes, not Saber.** They lack its reference guidance, which "
+        f"`{FIRST_CHOICE}` has.\n\n{BERNINI_TIPS}"
     )
-    models, prompt, rows = stock_parts(BERNINI, [ASTRONAUT, CUP], text)
-    references = sockets("reference_images.reference_image_", rows)
-    bernini = Node("BerniniConditioning", vae=models.vae, **prompt.wires, **references, **VIDEO)
-    steps = [bernini, Node("KSampler", model=models.model, **conditioned(bernini), **STOCK_SAMPLER)]
-    return assemble(name, "Stock Bernini 1.3B: two subjects", BERNINI_NOTE, models, prompt, rows, steps, 16)
+    own, loader = BERNINI.settings, Node("UNETLoader", unet_name=files.BERNINI)
+    shifted = Node("ModelSamplingSD3", model=loader[0], shift=own.shift)
+    weights = replace(BERNINI, title="Stock Bernini 1.3B", note=note)
+    page, prompt = wan_page(name, weights, THREE_SUBJECTS, loader, shifted)
+    references = sockets("reference_images.reference_image_", page.rows)
+    size = {"width": own.width, "height": own.height, "length": own.length}
+    bernini = Node("BerniniConditioning", vae=page.models.vae, **prompt.wires, **references, **size)
+    return page.decoding([bernini, stock_sampler(shifted[0], bernini, own.steps, own.cfg)], own.fps)
+
+
+def stock_h3(name: str) -> Template:
+    note = (
+        "**This runs MiniMax H3 on ComfyUI's own nodes, not Saber.** The pack only prepares the pictures: H3's cost "
+        "grows with their area, so each is cropped to a box round its subject.\n\nThe prompt is on the H3 node, and "
+        f"calls them `<Picture 1>` and so on.\n\n{CLICK}\n\n{SAVE_SAM}"
+    )
+    model, clip = Node("UNETLoader", unet_name=files.H3), Node("CLIPLoader", clip_name=files.H3_TEXT, type="minimax")
+    vae, audio_vae = (Node("VAELoader", vae_name=file) for file in (files.H3_VAE, files.H3_AUDIO))
+    segmenter = Node("SaberLoadSAM", sam_name=SAM)
+    models = Models([model, clip, vae, audio_vae, segmenter], model[0], clip[0], vae[0], segmenter[0])
+    rows = reference_rows(THREE_SUBJECTS.pictures, models, "box")
+    text, references = THREE_SUBJECTS.prompt(" from <Picture {}>", first=1), sockets("ref_images.ref_image_", rows)
+    h3 = Node("MiniMaxH3ReferenceToVideo", clip=clip[0], vae=vae[0], audio_vae=audio_vae[0], prompt=text, **references)
+    parts = {
+        "noise": Node("RandomNoise", noise_seed=SEED),
+        "guider": Node("BasicGuider", model=model[0], conditioning=h3[0]),
+        "sampler": Node("KSamplerSelect", sampler_name="res_multistep"),
+        "sigmas": Node("BasicScheduler", model=model[0], scheduler="simple", steps=20),
+    }
+    sampler = Node("SamplerCustomAdvanced", latent_image=h3[1], **{name: node[0] for name, node in parts.items()})
+    frames = Node("VAEDecode", samples=sampler[0], vae=vae[0])
+    sound = Node("VAEDecodeAudio", samples=sampler[0], vae=audio_vae[0])
+    page = Page(name, "Stock MiniMax H3: three subjects", note, models, [], rows)
+    video = Node("CreateVideo", images=frames[0], audio=sound[0], fps=24)
+    return page.assemble([h3, *parts.values(), sampler], [frames, sound, video])
 
 
 TEMPLATES = [
-    demo("demo", "one subject", [CAT], "a cat coming closer, on water", "Load a photo and press Run."),
+    demo(
+        "demo",
+        Shot("one subject", [shots.CAT], "a cat coming closer, on water", f"Load a photo and press Run. {CLICK}"),
+    ),
     demo(
         "demo_multi_subject",
-        "two subjects",
-        [one_of_two(CUP, "left"), one_of_two(ROBOT[0], "right")],
-        "a red cup on the left and a blue robot on the right, moving up, on snow",
-        f"{MUTE}\n\nThis small model keeps more detail when Pad's `position` agrees with the prompt.",
+        Shot(
+            "two subjects",
+            [shots.CUP, shots.FRONT],
+            "a red cup on the left and a blue robot on the right, moving up, on snow",
+            "Name one subject in the prompt for each reference, up to three. Mute a Load Reference to leave it out.",
+        ),
     ),
-    demo("demo_multi_view", "two views", ROBOT, "a robot turning around, on sand", VIEWS),
+    demo("demo_multi_view", replace(TWO_VIEWS, text="a robot turning around, on sand")),
     demo(
         "demo_scene",
-        "a subject in a scene",
-        [replace(ROBOT[0], pad={"scale": demo_settings.SCALE_IN_A_SCENE}), LAUNCH_PAD],
-        "a robot moving left, in the scene",
-        SCENE,
+        replace(IN_A_SCENE, pictures=[shots.FRONT, shots.LAUNCH_PAD], text="a robot moving left, in the scene"),
     ),
-    saber("saber_adapter_multi_subject", "three subjects", [ASTRONAUT, CUP, CAT], THREE_SUBJECTS, MUTE),
-    saber("saber_adapter_multi_view", "two views", ROBOT, TWO_VIEWS, VIEWS),
-    saber("saber_adapter_scene", "a subject in a scene", [ASTRONAUT, LAUNCH_PAD], IN_A_SCENE, SCENE),
-    phantom("phantom_14b_multi_subject", "three subjects", [ASTRONAUT, CUP, CAT], THREE_SUBJECTS, MUTE),
-    phantom("phantom_14b_multi_view", "two views", ROBOT, TWO_VIEWS, VIEWS),
+    demo_continue("demo_continue"),
+    full_size(FIRST_CHOICE, BERNINI, THREE_SUBJECTS),
+    full_size("bernini_1.3b_multi_view", BERNINI, TWO_VIEWS),
+    long_shot("bernini_1.3b_long_shot"),
+    second_pass("bernini_1.3b_second_pass"),
+    bernini_14b("bernini_14b_multi_subject"),
+    full_size("skyreels_v3_14b_multi_subject", SKYREELS, THREE_SUBJECTS),
+    full_size("refalign_1.3b_multi_subject", REFALIGN, THREE_SUBJECTS),
+    full_size("saber_adapter_multi_subject", SABER, THREE_SUBJECTS),
+    full_size("saber_adapter_multi_view", SABER, TWO_VIEWS),
+    full_size("saber_adapter_scene", SABER, IN_A_SCENE),
+    full_size("phantom_14b_multi_subject", PHANTOM, THREE_SUBJECTS),
+    full_size("phantom_14b_multi_view", PHANTOM, TWO_VIEWS),
     phantom_draft("phantom_14b_lightx2v_draft"),
     stock_vace("stock_vace"),
     stock_bernini("stock_bernini"),
+    stock_h3("stock_minimax_h3"),
 ]

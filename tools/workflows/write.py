@@ -25,7 +25,7 @@ def files(url: str) -> dict[Path, str]:
         shapes = {node: shape(node, object_info) for node in template.ids}
         graphs[FOLDER / f"{template.name}.json"] = ui_graph(template, shapes)
         graphs[FOLDER / "api" / f"{template.name}.json"] = api_graph(template, shapes)
-    return {path: json.dumps(graph, indent=1) + "\n" for path, graph in graphs.items()}
+    return {path: json.dumps(graph, indent=1, ensure_ascii=False) + "\n" for path, graph in graphs.items()}
 
 
 def main(words: Sequence[str]) -> int:

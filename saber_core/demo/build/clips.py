@@ -14,8 +14,9 @@ from torch import Tensor
 from ...model.geometry import STRIDE, latent_shape
 from ...training.samples import Clip
 from .. import text
-from ..stage import IN_A_SCENE
-from .subjects import PALETTE, SIZE, Subject, draw_scene, draw_subject
+from ..grammar import MOTIONS, Mention, Prompt
+from ..stage import IN_A_SCENE, PALETTE
+from .subjects import SIZE, Subject, draw_scene, draw_subject
 
 TRAINING, UNSEEN = 0, 1
 """Random streams. Nothing drawn from the second is ever trained on."""
@@ -76,7 +77,7 @@ class Shot:
             actor.paste(frame, time, shift, 0.7 + 0.4 * time if self.motion == "closer" else 1)
         return frame
 
-    def describe(self, rng: Generator) -> text.Prompt:
+    def describe(self, rng: Generator) -> Prompt:
         """As people do, a caption leaves some things unsaid."""
         several = len(self.actors) > 1
         colours, places, motion, background = rng.random(4) < (
@@ -86,10 +87,9 @@ class Shot:
             0.92,
         )
         mentions = [
-            text.Mention(actor.subject.colour if colours else None, actor.place if places else None)
-            for actor in self.actors
+            Mention(actor.subject.colour if colours else None, actor.place if places else None) for actor in self.actors
         ]
-        return text.Prompt(mentions, self.motion if motion else None, self.background if background else None)
+        return Prompt(mentions, self.motion if motion else None, self.background if background else None)
 
 
 def draw_shot(rng: Generator, side: int) -> Shot:
@@ -112,7 +112,7 @@ def draw_shot(rng: Generator, side: int) -> Shot:
 
 def draw_setting(rng: Generator) -> tuple[str, str]:
     """A motion and a background."""
-    motion = text.MOTIONS[rng.integers(len(text.MOTIONS))]
+    motion = MOTIONS[rng.integers(len(MOTIONS))]
     return motion, "scene" if rng.random() < 0.2 else list(BACKDROPS)[rng.integers(len(BACKDROPS))]
 
 
@@ -127,8 +127,8 @@ class ProceduralClips:
     def __init__(self, count: int, side: int, frames: int, codec: Any) -> None:
         self.side, self.frames, self.codec = side, frames, codec
         self.shapes = [latent_shape(side, side, frames)] * count
-        self.empty_text = text.embed(text.parse(""))
-        self.identity = f"{count} procedural clips"
+        self.empty_text = text.embed(Prompt([]))
+        self.names: list[tuple[str, str]] = []
 
     def load(self, index: int) -> Clip:
         rng = np.random.default_rng([TRAINING, index])

@@ -14,10 +14,11 @@ from numpy.random import Generator
 from ...model.geometry import CELL, STRIDE, TOKEN, latent_shape, video_size
 from ...training.samples import Clip
 from .. import text
+from ..grammar import Mention
 from ..settings import FRAMES, SIDE, WIDE
-from ..stage import spots
+from ..stage import PALETTE, spots
 from .clips import TRAINING, Actor, ProceduralClips, Shot, backdrop, draw_setting
-from .subjects import PALETTE, draw_figure, draw_scene
+from .subjects import draw_figure, draw_scene
 
 CANVASES = {(SIDE, SIDE): 0.52, (SIDE // 2, SIDE // 2): 0.29, WIDE: 0.14, (WIDE[0] // 2, WIDE[1] // 2): 0.05}
 CASTS = {
@@ -43,7 +44,6 @@ class OutlineClips(ProceduralClips):
         shapes = [latent_shape(width, height, FRAMES) for width, height in CANVASES]
         chosen = np.random.default_rng([TRAINING, seed]).choice(len(shapes), count, p=list(CANVASES.values()))
         self.shapes = [shapes[index] for index in chosen]
-        self.identity = f"{count} procedural clips with outlines"
 
     def load(self, index: int) -> Clip:
         rng = np.random.default_rng([TRAINING, self.seed, index])
@@ -55,7 +55,7 @@ class OutlineClips(ProceduralClips):
         cutouts = np.stack([_shrunk_cutout(cutout, size) for cutout in _references(rng, shot, centred)])
         prompt = shot.describe(rng)
         if centred:
-            prompt.subjects = [text.Mention(actor.subject.colour, actor.place) for actor in shot.actors]
+            prompt.subjects = [Mention(actor.subject.colour, actor.place) for actor in shot.actors]
         mid_action, start = rng.random() < MID_ACTION, 0.0
         if mid_action:
             shot, start = _mid_action(rng, shot)

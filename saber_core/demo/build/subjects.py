@@ -11,21 +11,10 @@ import numpy as np
 from numpy.random import Generator
 
 from ...training.masks import SHAPES, rasterise
+from ..stage import PALETTE
 
 SIZE = 112
 """Of a subject's texture."""
-PALETTE = {
-    "red": (200, 35, 30),
-    "orange": (238, 125, 35),
-    "yellow": (240, 212, 50),
-    "green": (55, 165, 70),
-    "blue": (45, 100, 205),
-    "purple": (135, 60, 180),
-    "pink": (240, 145, 180),
-    "brown": (135, 92, 58),
-    "white": (232, 230, 226),
-    "black": (32, 30, 34),
-}
 ANGLES = np.linspace(0, 2 * np.pi, 96, endpoint=False)
 RAYS = np.stack([np.cos(ANGLES), np.sin(ANGLES)], axis=1)
 

@@ -1,7 +1,8 @@
 """The points and the box that a user types to tell SAM where the subject is."""
 
+import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...errors import SaberError
 
@@ -17,6 +18,8 @@ class Hints:
     points: tuple[tuple[float, float], ...] = ()
     labels: tuple[int, ...] = ()
     box: tuple[float, float, float, float] | None = None
+    size: tuple[int, int] = field(default=(1, 1), compare=False)
+    """The width and height in which they are given."""
 
     def __bool__(self) -> bool:
         return bool(self.points) or self.box is not None
@@ -24,14 +27,24 @@ class Hints:
 
 def parse_hints(points: str, box: str, width: int, height: int) -> Hints:
     """Read the node's `points` and `box` texts, either of which may be blank, for a picture of this size."""
-    entries = [entry.strip() for entry in re.split(r"[;\n]", points) if entry.strip()]
+    parts = _from_json(points) if points.lstrip().startswith("[") else re.split(r"[;\n]", points)
+    entries = [entry.strip() for entry in parts if entry.strip()]
     if len(entries) > MAX_POINTS:
         raise SaberError(f"points: {len(entries)} points were given and the limit is {MAX_POINTS}. A few are enough.")
     return Hints(
         points=tuple(_point(entry, width, height) for entry in entries),
         labels=tuple(int(not entry.startswith("!")) for entry in entries),
         box=_box(box.strip(), width, height) if box.strip() else None,
+        size=(width, height),
     )
+
+
+def _from_json(text: str) -> list[str]:
+    """The form that the stock SAM 3 node reads."""
+    try:
+        return [f"{point['x']},{point['y']}" for point in json.loads(text)]
+    except (ValueError, KeyError, TypeError):
+        raise SaberError(f'points: {text!r:.80} is not like [{{"x": 10, "y": 20}}]. {POINTS_FORM}') from None
 
 
 def _point(text: str, width: int, height: int) -> tuple[float, float]:

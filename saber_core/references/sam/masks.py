@@ -10,6 +10,7 @@ EDGE_INSET = 2  # logits; the outermost ones are unreliable
 LEAST_EDGE = 0.25  # a mask with less of the edges is a thing that touches them
 TIE = 0.02  # so that a subject which fills the frame does not count as surrounding it
 BLANK = 1 / 255  # change in brightness from one logit's pixels to the next
+GAP = 1  # logits on each side; a strap or a railing in front of a thing parts it by no more
 SPECK = 0.02  # a piece below this share of the largest is noise
 PINHOLE = 0.005  # and so is a hole below this share of the mask
 
@@ -22,6 +23,15 @@ def stability(logits: Tensor) -> Tensor:
 def surrounds(logits: Tensor) -> Tensor:
     """`[..., h, w]` to bool `[...]`: whether each mask holds more of the edges than of the centre, as backdrops do."""
     return _edge_share(logits) > (_centre_share(logits) + TIE).clamp(min=LEAST_EDGE)
+
+
+def is_scenery(logits: Tensor) -> Tensor:
+    """`[..., h, w]` to bool `[...]`: whether each mask is the ground, or a whole view with its things cut out."""
+    masks = (logits > 0).float()
+    inset = min(EDGE_INSET, (logits.shape[-2] - 1) // 4)
+    top, bottom = masks[..., inset, :].mean(-1), masks[..., -1 - inset, :].mean(-1)
+    is_ground = (bottom > 0.9) & (_centre_share(logits) < 0.3)
+    return is_ground | (top.minimum(bottom) > (masks.mean((-2, -1)) + 0.05).clamp(min=0.7))
 
 
 def centrality(logits: Tensor) -> Tensor:
@@ -71,3 +81,16 @@ def bounds(mask: Tensor) -> Tensor:
     """The box `[1, 4]` round a bool `[h, w]`, as x0, y0, x1, y1."""
     rows, columns = next(iter(ndimage.find_objects(mask.byte().numpy())), (slice(0, 0), slice(0, 0)))
     return torch.tensor([[columns.start, rows.start, columns.stop, rows.stop]], dtype=torch.float)
+
+
+def one_piece(logits: Tensor, at: tuple[int, int] | None = None) -> Tensor:
+    """The largest piece of `[h, w]`, or the one `at` a row and column, with those that a thin gap parts from it."""
+    mask = logits > 0
+    labels, _ = pieces(torch.from_numpy(ndimage.maximum_filter(mask.numpy(), 2 * GAP + 1)))
+    chosen = labels[at] if at else labels.flatten().bincount(mask.flatten().float()).argmax()
+    return logits.masked_fill(mask & (labels != chosen), -SURE)
+
+
+def inside(mask: Tensor) -> Tensor:
+    """A bool `[h, w]` without its outermost cells."""
+    return torch.from_numpy(ndimage.minimum_filter(mask.numpy(), 3))

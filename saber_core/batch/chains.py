@@ -1,0 +1,141 @@
+"""The nodes that a workflow's pictures pass through, copied for each picture of a job."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count, product
+from typing import Any
+
+from ..errors import SaberError
+from ..graph import LOAD, PAD, SEGMENT, SOCKETS, Graph, downstream, is_link, sources, title, upstream
+
+LOADERS = (LOAD, "LoadImage")
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A picture by its name on the server. A scene is used whole; a subject is cut out."""
+
+    name: str
+    scene: bool = False
+    points: str = ""
+    box: str = ""
+
+
+@dataclass(frozen=True)
+class _Chain:
+    """The nodes that one picture passes through, and the link by which it reaches its socket."""
+
+    nodes: Graph
+    link: list[Any]
+
+    def inputs_of(self, class_type: str) -> list[dict[str, Any]]:
+        return [node["inputs"] for node in self.nodes.values() if node["class_type"] == class_type]
+
+    @property
+    def scene(self) -> bool:
+        if segments := self.inputs_of(SEGMENT):
+            return segments[0].get("mode") == "scene"
+        return all(node["class_type"] in (*LOADERS, PAD) for node in self.nodes.values())
+
+
+def free_ids(graph: Graph) -> Iterator[str]:
+    return (str(number) for number in count(1) if str(number) not in graph)
+
+
+def with_load_reference(graph: Graph) -> None:
+    """Where Load Image feeds nothing but Segment Reference, Load Reference reads the file: it reads more kinds."""
+    for key, node in graph.items():
+        users = [user for user in graph.values() if key in sources(user)]
+        if node["class_type"] == "LoadImage" and all(
+            user["class_type"] == SEGMENT and user["inputs"].get("mask", [key])[0] == key for user in users
+        ):
+            node["class_type"] = LOAD
+            for user in users:
+                user["inputs"].pop("mask", None)
+
+
+def chains_of(graph: Graph, encoder: str) -> list[_Chain]:
+    """The template's reference chains in socket order, less those whose loader was muted."""
+    inputs, after = graph[encoder]["inputs"], downstream(graph, [encoder])
+    chains = []
+    for socket in SOCKETS[graph[encoder]["class_type"]]:
+        if not is_link(inputs.get(socket)):
+            continue
+        loads = [node_id for node_id in upstream(graph, inputs[socket][:1]) if graph[node_id]["class_type"] in LOADERS]
+        if len(loads) > 1:
+            raise SaberError(f"{len(loads)} pictures feed {socket}. Give each socket a picture of its own.")
+        if loads:
+            members = set(downstream(graph, loads, stop=after)) & set(upstream(graph, inputs[socket][:1]))
+            chains.append(_Chain({key: node for key, node in graph.items() if key in members}, inputs[socket]))
+    if not chains:
+        raise SaberError(f"No Load Reference feeds {title(graph, encoder)}. Wire one, through Segment Reference.")
+    return chains
+
+
+def set_references(graph: Graph, encoders: Sequence[str], references: Sequence[Reference]) -> None:
+    """All the `encoders` get the same."""
+    encoder = encoders[0]
+    sockets = SOCKETS[graph[encoder]["class_type"]]
+    if not 1 <= len(references) <= len(sockets):
+        takes = "one picture" if len(sockets) == 1 else f"1 to {len(sockets)} pictures"
+        raise SaberError(f"There are {len(references)} references, and {title(graph, encoder)} takes {takes}.")
+    chains = chains_of(graph, encoder)
+    segmenters = [found["segmenter"] for chain in chains for found in chain.inputs_of(SEGMENT) if "segmenter" in found]
+    for key, socket in product(encoders, sockets):
+        graph[key]["inputs"].pop(socket, None)
+    for index, reference in enumerate(references):
+        rank = sum(earlier.scene == reference.scene for earlier in references[:index])
+        chain = _clone(graph, _pattern(chains, reference.scene, rank))
+        _adapt(chain, reference, segmenters, all_whole=bool(segmenters) and all(chain.scene for chain in chains))
+        for key in encoders:
+            graph[key]["inputs"][sockets[index]] = list(chain.link)
+    # Segment and Pad are output nodes: left in the graph unwired, they would still run on the sample pictures.
+    needed = upstream(graph, downstream(graph, encoders))
+    if stale := [key for chain in chains for key in chain.nodes if key in needed]:
+        raise SaberError(f"{title(graph, stale[0])} feeds more than a reference socket. Unwire its other uses.")
+    for node_id in graph.keys() - needed:
+        del graph[node_id]
+
+
+def _pattern(chains: Sequence[_Chain], scene: bool, rank: int) -> _Chain:
+    """The chain to copy for a job's `rank`-th subject or scene: one of its own kind if the template has any."""
+    usable = [chain for chain in chains if chain.scene == scene] or [c for c in chains if c.inputs_of(SEGMENT)]
+    if not usable:
+        kind = "scene" if scene else "subject"
+        raise SaberError(f"The workflow cannot prepare a {kind}. Put Segment Reference after its Load Reference.")
+    return usable[min(rank, len(usable) - 1)]
+
+
+def _clone(graph: Graph, chain: _Chain) -> _Chain:
+    renamed = dict(zip(chain.nodes, free_ids(graph), strict=False))
+    nodes = {renamed[key]: copy.deepcopy(node) for key, node in chain.nodes.items()}
+    for node in nodes.values():
+        for link in filter(is_link, node["inputs"].values()):
+            link[0] = renamed.get(link[0], link[0])
+    graph.update(nodes)
+    return _Chain(nodes, [renamed[chain.link[0]], chain.link[1]])
+
+
+def _adapt(chain: _Chain, reference: Reference, segmenters: Sequence[Any], all_whole: bool) -> None:
+    """Point a copied chain at the job's picture, and forget what was said about the template's."""
+    for node in chain.nodes.values():
+        inputs = node["inputs"]
+        if node["class_type"] in LOADERS:
+            inputs["image"] = reference.name
+            node["_meta"] = {"title": "Load Reference"}
+        elif node["class_type"] == SEGMENT:
+            # A workflow that keeps every photo whole, as some models' authors do, does so for a job's subjects too.
+            keeps_mode = inputs["mode"] == "box" or (all_whole and not (reference.points or reference.box))
+            inputs["mode"] = "scene" if reference.scene else inputs["mode"] if keeps_mode else "subject"
+            # "subject" was said of a mask painted on the template's picture, and would invert a job's cut-out.
+            if inputs.get("mask_marks") == "subject":
+                inputs["mask_marks"] = "auto"
+            marks = {"points": reference.points, "box": reference.box}
+            inputs.update({name: text for name, text in marks.items() if text or name in inputs})
+            if reference.scene:
+                inputs.pop("segmenter", None)
+            elif segmenters:
+                inputs.setdefault("segmenter", segmenters[0])
+        elif node["class_type"] == PAD and reference.scene:
+            inputs.update(crop_to_subject=False, scale=1.0, position=0.0)

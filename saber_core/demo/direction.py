@@ -1,0 +1,119 @@
+"""What the demo model needs beyond any other: a prompt that it can read, a size that it can draw, and its subjects
+standing where they are to appear. With any other model, nothing here has an effect."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import permutations
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..errors import SaberError
+from ..host.conditioning import Conditioning
+from ..host.pictures import Reference
+from ..model.geometry import LatentShape, video_size
+from ..references.fit import Placement, cropped, fit, on_canvas, size_of, subject_of
+from .grammar import Mention, Prompt
+from .loader import IS_DEMO, PROMPT, WanScaledCodec
+from .settings import FRAMES, SIDE, WIDE
+from .stage import MAX_SUBJECTS, PALETTE, PLACES, Spot, spots
+
+UMT5_FEATURES = 4096
+SIZES = ((SIDE, SIDE), WIDE, (SIDE // 2, SIDE // 2), (WIDE[0] // 2, WIDE[1] // 2))
+LONGEST_SIDE, MOST_FRAMES = 320, 33
+CLEARLY_BETTER = 0.15
+"""References go with the prompt's subjects in order, unless another order suits the named colours by this much."""
+
+
+def check_pairing(model: Any, vae: Any) -> None:
+    """The codec and Wan's VAE give latents of one shape, so a mix-up would only show as a ruined video."""
+    is_codec = isinstance(vae.first_stage_model, WanScaledCodec)
+    both = "to both Encode References and VAE Decode."
+    if model.get_attachment(IS_DEMO) and not is_codec:
+        raise SaberError(f"vae is not the demo's own, which the demo model needs. Connect Load Saber Demo's VAE {both}")
+    if is_codec and model.model.diffusion_model.text_dim == UMT5_FEATURES:
+        raise SaberError(f"vae is the demo's codec, which fits only the demo model. Connect wan_2.1_vae {both}")
+
+
+def direct(
+    model: Any, references: list[Reference], positive: Conditioning, negative: Conditioning, shape: LatentShape
+) -> tuple[list[Reference], list[str]]:
+    """The references as the demo should see them, and what the artist should know."""
+    prompt: Prompt | None = positive[0][1].get(PROMPT)
+    if not model.get_attachment(IS_DEMO) or prompt is None:
+        return references, []
+    prompt.check()
+    width, height, length = video_size(shape)
+    notes = _check_size(width, height, length)
+    for name, read in (("the prompt", prompt), ("the negative prompt", negative[0][1].get(PROMPT))):
+        if read and read.ignored:
+            notes.append(f"Ignored in {name}: {'; '.join(read.ignored)}.")
+
+    whole = [reference for reference in references if subject_of(reference.image).all()]
+    if whole and prompt.background != "scene":
+        notes.append('To use a whole picture as the setting, say "in the scene".')
+    subjects = [reference for reference in references if reference not in whole]
+    mentions = _cast(prompt.subjects, subjects)
+    if len(prompt.subjects) == 1 < len(subjects):
+        notes.append(f"The prompt names one subject, so {len(subjects)} references are taken as views of it.")
+    places = _places(mentions)
+    distinct = list(dict.fromkeys(places))
+    standing = dict(zip(distinct, spots(distinct, scene=bool(whole)), strict=True))
+    staged = {
+        subject: replace(subject, image=_standing(subject.image, standing[place], width, height))
+        for subject, place in zip(subjects, places, strict=True)
+        if not subject.placed and size_of(subject.image) != (width, height)
+    }
+    return [staged.get(reference, reference) for reference in references], notes
+
+
+def _check_size(width: int, height: int, length: int) -> list[str]:
+    known = f"The demo was trained at {', '.join(f'{w}x{h}' for w, h in SIZES)}, with {FRAMES} frames."
+    if max(width, height) > LONGEST_SIDE or length > MOST_FRAMES:
+        raise SaberError(
+            f"the demo cannot draw {width}x{height} with {length} frames. {known} "
+            "Set width, height and length to 0 on Encode References."
+        )
+    return [] if (width, height) in SIZES and length == FRAMES else [f"{known} Expect less here."]
+
+
+def _cast(mentions: list[Mention], subjects: Sequence[Reference]) -> list[Mention]:
+    """The mention that each subject's reference stands for."""
+    if len(mentions) == 1:
+        return mentions * len(subjects)
+    if not mentions:
+        return [Mention() for _ in subjects] if len(subjects) <= MAX_SUBJECTS else [Mention()] * len(subjects)
+    if len(mentions) != len(subjects):
+        raise SaberError(
+            f"the prompt names {len(mentions)} subject(s), and {len(subjects)} cut-out reference(s) are switched on. "
+            "Name one subject in the prompt for each."
+        )
+    shares = [_colour_shares(subject.image) for subject in subjects]
+
+    def suits(order: Sequence[Mention]) -> float:
+        return sum(share.get(mention.colour or "", 0) for share, mention in zip(shares, order, strict=True))
+
+    best = max(permutations(mentions), key=suits)
+    return list(best) if suits(best) > suits(mentions) + CLEARLY_BETTER else mentions
+
+
+def _places(mentions: Sequence[Mention]) -> list[str]:
+    """Those without a place take the free ones, from the left. Views of one subject share a mention."""
+    distinct = {id(mention): mention for mention in mentions}
+    order = {1: ["middle"], 2: ["left", "right", "middle"]}.get(len(distinct), PLACES)
+    free = (place for place in order if place not in {mention.place for mention in mentions})
+    places = {key: mention.place or next(free) for key, mention in distinct.items()}
+    return [places[id(mention)] for mention in mentions]
+
+
+def _colour_shares(image: Tensor) -> dict[str, float]:
+    small = fit(image, 32, 32, placement=Placement(crop_to_subject=True))
+    nearest = torch.cdist(small[subject_of(small)][:, :3], torch.tensor(list(PALETTE.values())) / 255).argmin(1)
+    return dict(zip(PALETTE, (nearest.bincount(minlength=len(PALETTE)) / len(nearest)).tolist(), strict=True))
+
+
+def _standing(image: Tensor, spot: Spot, width: int, height: int) -> Tensor:
+    side = round(spot.size * min(width, height))
+    position = (2 * spot.x - 1) * width / (width - side)
+    return on_canvas(fit(cropped(image), side, side), width, height, position=max(-1, min(1, position)))

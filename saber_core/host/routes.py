@@ -1,0 +1,60 @@
+"""The pack's HTTP routes: a picture to click on, and what tells one version of a weights file from another."""
+
+import asyncio
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import folder_paths
+from aiohttp import web
+
+from ..errors import SaberError
+from ..files import sampled_hash
+from ..references.painted import read_reference, reference_size
+
+PREVIEW_PIXELS = 500_000
+WEIGHT_FOLDERS = {"checkpoints", "diffusion_models", "loras", "text_encoders", "vae", "unet_gguf", "clip_gguf"}
+
+
+def add_routes(bundled: Mapping[str, Path]) -> None:
+    """`bundled` gives the weights of nodes that name no file."""
+    from server import PromptServer
+
+    async def weights(request: web.Request) -> web.Response:
+        return web.json_response(await asyncio.to_thread(_versions, request.query.getall("name", []), bundled))
+
+    PromptServer.instance.routes.get("/saber/picture")(_picture)
+    PromptServer.instance.routes.get("/saber/weights")(weights)
+
+
+def _versions(names: Sequence[str], bundled: Mapping[str, Path]) -> dict[str, str]:
+    """A hash for each name that the model folders list."""
+    files = dict(bundled)
+    for folder in WEIGHT_FOLDERS & folder_paths.folder_names_and_paths.keys():
+        listed = set(folder_paths.get_filename_list(folder)).intersection(names)
+        files |= {name: Path(path) for name in listed if (path := folder_paths.get_full_path(folder, name))}
+    return {name: sampled_hash(files[name]) for name in names if name in files}
+
+
+async def _picture(request: web.Request) -> web.Response:
+    """A small WebP of a file that /view would serve, since browsers read no HEIC and show paint as a hole.
+
+    `Saber-Size` is the size in which its marks are given.
+    """
+    name, folder = folder_paths.annotated_filepath(request.query.get("name", ""))
+    root = Path(folder or folder_paths.get_input_directory()).absolute()
+    if Path(name).anchor or ".." in Path(name).parts or not (root / name).is_file():
+        raise web.HTTPNotFound(text="There is no such picture. Upload it again.")
+    try:
+        return await asyncio.to_thread(_preview, root / name)
+    except SaberError as error:
+        raise web.HTTPUnprocessableEntity(text=str(error)) from None
+
+
+def _preview(path: Path) -> web.Response:
+    inputs = Path(folder_paths.get_input_directory())
+    picture = read_reference(path, inputs, PREVIEW_PIXELS)[0]
+    body = io.BytesIO()
+    picture.save(body, "webp", method=0)
+    size = "{}x{}".format(*reference_size(path, inputs))
+    return web.Response(body=body.getvalue(), content_type="image/webp", headers={"Saber-Size": size})

@@ -1,0 +1,108 @@
+"""Read a connected MASK, and find the separate pieces of a subject."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from einops import reduce, repeat
+from PIL import Image
+from torch import Tensor
+
+from ..errors import SaberError
+from ..model.family import MAX_REFERENCES
+from .painted import covers_the_border
+
+PIECES_SIDE = 256
+"""Pieces are told apart at this size, which also joins those that all but touch."""
+FIGURE = 0.1
+"""The least share of the largest piece that makes a piece a figure of its own."""
+SPECK = 0.002
+"""Of the whole subject."""
+
+
+@dataclass(frozen=True)
+class Marked:
+    alpha: Tensor
+    """`[H, W]` in 0..1, where 1 stays"""
+    is_transparency: bool
+    """Whether it only says what can be seen, as a file's alpha does."""
+
+
+def read_mask(mask: Tensor, marks: str, picture: Tensor) -> Marked | None:
+    """`marks` says what 1 means: transparency, background, subject, or auto, which is subject unless in doubt."""
+    mask = mask.cpu().float()
+    keeps_marked = marks in ("auto", "subject")
+    if mask.max() < 0.5 and keeps_marked:
+        raise SaberError("mask marks nothing. Mark the subject, or disconnect mask.")
+    if mask.max() < 0.02:  # the blank that Load Image gives for a file without alpha
+        return None
+    mask = _at_size(mask, *picture.shape[:2])
+    if not keeps_marked:
+        return Marked(1 - mask, is_transparency=True)
+    subject = mask >= 0.5
+    if marks == "auto" and covers_the_border(Image.fromarray(subject.numpy()).convert("L")):
+        raise SaberError(
+            "mask should mark the subject, but this one looks like the background. Set mask_marks to background if "
+            "it is, as for a cut-out whose mask passed through another node. If not, set mask_marks to subject."
+        )
+    return Marked(subject.float(), is_transparency=False)
+
+
+def figures(subject: Tensor) -> list[Tensor]:
+    """A bool `[H, W]` as its separate figures, in reading order. A small piece goes with the nearest figure.
+
+    One more than the limit of references stands for any number over it.
+    """
+    from scipy import ndimage  # kept out of ComfyUI's start
+
+    labels, areas, cell = _pieces(subject)
+    boxes = dict(enumerate(ndimage.find_objects(labels.numpy()), start=1))
+    is_figure = areas >= FIGURE * areas.max()
+    large = [label for label in boxes if is_figure[label]]
+    nearest = ndimage.distance_transform_edt(~is_figure[labels].numpy(), return_distances=False, return_indices=True)
+    owners = labels[tuple(torch.from_numpy(nearest).long())]
+
+    def place(label: int) -> tuple[int, int]:
+        """The top of the row that it stands in, and its left edge."""
+        rows, columns = boxes[label]
+        middle = (rows.start + rows.stop) / 2
+        return min(boxes[other][0].start for other in large if boxes[other][0].stop > middle), columns.start
+
+    return [_within(subject, owners == label, cell) for label in sorted(large[: MAX_REFERENCES + 1], key=place)]
+
+
+def without_specks(subject: Tensor) -> Tensor:
+    labels, areas, cell = _pieces(subject)
+    # Together they must be specks: a spray of small things is a subject.
+    small = areas < SPECK * areas.sum()
+    return _within(subject, ~small[labels], cell) if areas[small].sum() < 10 * SPECK * areas.sum() else subject
+
+
+def _pieces(subject: Tensor) -> tuple[Tensor, Tensor, int]:
+    """Labels on a coarse grid, each label's area, and the pixels to the side of a cell."""
+    from scipy import ndimage
+
+    cell = -(-max(subject.shape) // PIECES_SIDE)
+    padded = F.pad(subject, (0, -subject.shape[1] % cell, 0, -subject.shape[0] % cell))
+    cover = reduce(padded.view(torch.uint8), "(h y) (w x) -> h w", "sum", y=cell, x=cell)
+    labels = torch.from_numpy(ndimage.label(cover.numpy() > 0, torch.ones(3, 3).numpy())[0]).long()
+    return labels, labels.flatten().bincount(cover.flatten().double()), cell
+
+
+def _within(subject: Tensor, cells: Tensor, cell: int) -> Tensor:
+    fine = repeat(cells, "h w -> (h y) (w x)", y=cell, x=cell)
+    return subject & fine[: subject.shape[0], : subject.shape[1]]
+
+
+def _at_size(mask: Tensor, height: int, width: int) -> Tensor:
+    if mask.shape == (height, width):
+        return mask
+    rows, columns = mask.shape
+    same_aspect = abs(columns * height - rows * width) <= 0.02 * rows * width + max(width, height)
+    # Segmentation models often return their square working size, which is the picture stretched.
+    if not same_aspect and rows != columns:
+        raise SaberError(
+            f"the mask is {columns}x{rows} and the picture {width}x{height}, which is another shape. "
+            "Connect the mask that belongs to this picture."
+        )
+    return F.interpolate(mask[None, None], (height, width), mode="bilinear", antialias=True)[0, 0]

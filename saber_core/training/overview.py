@@ -1,0 +1,94 @@
+"""Pages that show every shot as training will see it, with totals."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from tqdm import tqdm
+
+from ..errors import SaberError
+from ..files import atomic
+from ..model.geometry import LATENT_CHANNELS, latent_shape
+from ..page import write_page
+from ..references.fit import to_bytes
+from ..references.sheet import sheet
+from .augment import greyed, masked_reference
+from .cache import pack_frames
+from .config import TrainConfig
+from .index import Problem, is_still
+from .shots import Footage, Shot, by_video, read_frames
+
+REFERENCES = 4
+SHOTS_ON_A_PAGE = 50
+SHOTS_ON_THE_SHEET = 6
+LABELS = ["first frame", *(f"reference {number + 1}" for number in range(REFERENCES))]
+
+
+@dataclass(frozen=True)
+class Drawn:
+    shot: Shot
+    strip: Path
+    frame_bytes: int
+
+    @property
+    def is_enlarged(self) -> bool:
+        return math.prod(self.shot.framing.box[2:]) < 0.9 * math.prod(self.shot.framing.size)
+
+
+def draw_shots(footage: Footage, config: TrainConfig, folder: Path) -> list[Drawn]:
+    """A strip of each shot's first frame and masked references. A video that fails joins the footage's problems."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rng, drawn = np.random.default_rng(config.seed), list[Drawn]()
+    for video, shots in tqdm(by_video(footage.shots).items(), "drawing shots", delay=1):
+        picks = [sorted({shot.clips[0][0], *rng.choice(shot.clips[0], REFERENCES).tolist()}) for shot in shots]
+        clips = [(ticks, shot.framing) for ticks, shot in zip(picks, shots, strict=True)]
+        try:
+            for number, frames in read_frames(video, clips, config.fps):
+                masking = config.masking(rng)
+                masked = np.stack(
+                    [masked_reference(rng, frames[-1 - n % len(frames)], masking) for n in range(REFERENCES)]
+                )
+                pictures = [torch.from_numpy(frames[0]) / 255, *greyed(torch.from_numpy(masked))]
+                strip = folder / f"{len(drawn) + 1}.jpg"
+                Image.fromarray(to_bytes(sheet(pictures, LABELS, side=240, columns=len(LABELS)))).save(
+                    strip, quality=90
+                )
+                drawn.append(Drawn(shots[number], strip, len(pack_frames(frames[:1])[0])))
+        except SaberError as error:
+            footage.problems.append(Problem(str(video), str(error)))
+    return drawn
+
+
+def totals(footage: Footage, drawn: list[Drawn], config: TrainConfig) -> dict[str, str]:
+    clips = [(item, ticks) for item in drawn for ticks in item.shot.clips]
+    stills = sum(is_still(item.shot.entry.video) for item in drawn)
+    used = (sum(len(ticks) for _, ticks in clips) - stills) / config.fps
+    shapes = Counter("{}x{}".format(*item.shot.framing.size) for item, _ in clips)
+    latents = sum(math.prod(latent_shape(*item.shot.framing.size, len(ticks))) for item, ticks in clips)
+    cache_bytes = 2 * LATENT_CHANNELS * latents + sum(item.frame_bytes * len(ticks) for item, ticks in clips)
+    return {
+        "shots": f"{len(drawn)}, giving {len(clips)} clips, of which {stills} are stills",
+        "seconds": f"{used:.1f} used, {max(0, footage.seconds - used):.1f} dropped",
+        "shapes": ", ".join(f"{count} at {shape}" for shape, count in shapes.most_common()),
+        "enlarged": f"{sum(item.is_enlarged for item, _ in clips)} clips are smaller than their shape",
+        "cache": f"about {cache_bytes / 1e6:,.0f} MB, without the captions",
+    }
+
+
+def write_pages(first: Path, drawn: list[Drawn], **values: Any) -> None:
+    parts = [drawn[start : start + SHOTS_ON_A_PAGE] for start in range(0, len(drawn), SHOTS_ON_A_PAGE)]
+    pages = [first, *(first.with_suffix("") / f"page-{number}.html" for number in range(2, len(parts) + 1))]
+    for page, part in zip(pages, parts, strict=True):
+        write_page(page, "shots.html", drawn=part, pages=pages, current=page, **values)
+
+
+def write_sheet(path: Path, drawn: list[Drawn]) -> None:
+    """A few of the strips in one picture."""
+    chosen = drawn[:: math.ceil(len(drawn) / SHOTS_ON_THE_SHEET)]
+    with atomic(path) as draft:
+        Image.fromarray(np.vstack([np.array(Image.open(item.strip)) for item in chosen])).save(draft)

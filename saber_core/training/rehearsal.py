@@ -1,0 +1,63 @@
+"""The user's own prompts and cut-outs, which a run renders as it goes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..batch.jobs import Job, Picture, read_jobs
+from ..errors import SaberError
+from ..model.geometry import LATENT_CHANNELS, LatentShape, latent_shape, video_size
+from ..references.cutout import Found, Request, cut_out
+from ..references.fit import fit, to_bytes
+from ..references.painted import is_painted, read_reference
+from .batches import Batch, collate
+from .config import TrainConfig
+from .samples import Sample
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    job: Job
+    shape: LatentShape
+    references: Tensor
+    """`[K, H, W, 4]` uint8"""
+
+    def batch(self, text: Tensor, attention_mask: bool) -> Batch:
+        video, seed = torch.zeros(LATENT_CHANNELS, *self.shape), self.job.numbers["seed"] or 0
+        sample = Sample(video, text, self.references, time=1.0, noise_seed=seed, given=0)
+        return collate([sample], self.shape, attention_mask)
+
+
+def read_rehearsals(config: TrainConfig) -> list[Rehearsal]:
+    """A bad row stops the run now, rather than hours in."""
+    if not config.samples:
+        return []
+    file = read_jobs(Path(config.samples))
+    if file.problems:
+        raise SaberError(f"samples: {' '.join(file.problems)}")
+    rehearsals = []
+    for job in file.jobs:
+        size = job.numbers
+        try:
+            shape = latent_shape(
+                size["width"] or config.width, size["height"] or config.height, size["length"] or config.frames
+            )
+            pictures = [_fitted(picture, shape) for picture in job.pictures]
+        except SaberError as error:
+            raise SaberError(f"samples: {job.where}: {error}") from None
+        rehearsals.append(Rehearsal(job, shape, torch.from_numpy(np.stack(pictures))))
+    return rehearsals
+
+
+def _fitted(picture: Picture, shape: LatentShape) -> np.ndarray:
+    width, height, _ = video_size(shape)
+    image = torch.from_numpy(np.array(read_reference(picture.path, picture.path.parent, 9 * width * height)[0])) / 255
+
+    def no_segmenter(_: Tensor) -> Found:
+        raise SaberError(f"{picture.path.name} has no transparency. Give a cut-out, or list it under scenes.")
+
+    request = Request("scene" if picture.scene else "subject", find=no_segmenter, painted=is_painted(picture.path))
+    return to_bytes(fit(cut_out(image, None, request)[0].image, width, height))

@@ -1,0 +1,58 @@
+"""The demo places its own references, so that templates survive editing."""
+
+import pytest
+import torch
+
+from saber_r2v.nodes.loaders import SaberLoadDemo
+from saber_r2v.saber_core.errors import SaberError
+from saber_r2v.saber_core.host.conditioning import carried_by
+from support import graph
+
+pytestmark = pytest.mark.usefixtures("as_a_node")
+RED, BLUE, GREEN = (0.8, 0.1, 0.1), (0.1, 0.3, 0.8), (0.2, 0.65, 0.3)
+
+
+def disc(colour):
+    inside = torch.hypot(*torch.meshgrid(torch.arange(90.0) - 30, torch.arange(70.0) - 30, indexing="ij")) < 25
+    return torch.cat([torch.tensor(colour).expand(90, 70, 3), inside[..., None]], -1)[None]
+
+
+def encode(words, colours, **changes):
+    model, _, vae = SaberLoadDemo.execute().args
+    inputs = {"width": 0, "height": 0, "length": 0, "positive": graph.prompt(words)} | changes
+    return graph.encode(model, [colour and disc(colour) for colour in colours], vae, **inputs)
+
+
+@pytest.mark.parametrize(
+    ("words", "colours", "centres"),
+    [
+        ("a cup", [None, RED], [1 / 2]),
+        ("a cup and a robot", [RED, BLUE], [1 / 4, 3 / 4]),
+        ("a cup on the right and a robot", [RED, BLUE], [3 / 4, 1 / 4]),
+        ("a blue robot on the left and a red cup on the right", [RED, BLUE], [3 / 4, 1 / 4]),
+        ("a cup and a robot and a cat", [RED, BLUE, GREEN], [1 / 6, 1 / 2, 5 / 6]),
+        ("a robot turning around", [RED, BLUE], [1 / 2, 1 / 2]),
+    ],
+)
+def test_each_reference_stands_where_the_prompt_puts_its_subject(words, colours, centres):
+    masks = carried_by(encode(words, colours).positive[0][1]).streams[0][0, 16]
+    assert [float(mask.nonzero()[:, 1].float().mean() + 0.5) / 24 for mask in masks] == pytest.approx(centres, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("words", "colours", "changes", "cause"),
+    [
+        ("a cup and a robot", [RED, None], {}, "names 2 subject.*and 1 cut-out"),
+        ("a cup and a robot", [RED, BLUE, GREEN], {}, "names 2 subject.*and 3 cut-out"),
+        ("a cup", [RED], {"width": 832, "height": 480}, "cannot draw 832x480"),
+        ("a cup chasing a cat", [RED], {}, "cannot read the prompt"),
+    ],
+)
+def test_what_the_demo_cannot_do_gets_a_message(words, colours, changes, cause):
+    with pytest.raises(SaberError, match=cause):
+        encode(words, colours, **changes)
+
+
+def test_any_negative_prompt_runs():
+    negative = graph.prompt("blurry, two heads, a cat chasing a dog, 静态")
+    assert encode("a cup", [RED], negative=negative).negative[0][0].isfinite().all()

@@ -1,0 +1,148 @@
+"""Correcting a cut-out with real mouse events, on two versions of the UI and in both of its node renderers."""
+
+import itertools
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from saber_r2v.saber_core.launch.paths import PACK
+from saber_r2v.tools import browser
+
+SEGMENT = "app.graph.findNodesByType('SaberSegmentReference')[0]"
+LOAD = "app.graph.findNodesByType('SaberLoadReference')[0]"
+BUILD = """async file => {
+    await app.loadGraphData({nodes: [], links: [], groups: [], version: 0.4, extra: {}});
+    const add = (kind, x) => {
+        const node = LiteGraph.createNode(kind);
+        node.pos = [x, 60];
+        app.graph.add(node);
+        return node;
+    };
+    const [load, segment, sam, preview] = [
+        add("SaberLoadReference", 0), add("SaberSegmentReference", 400), add("SaberLoadSAM", 800),
+        add("PreviewImage", 1600),
+    ];
+    load.widgets[0].value = file;
+    load.widgets[0].callback(file);
+    load.connect(0, segment, "image");
+    sam.connect(0, segment, "segmenter");
+    segment.connect(0, preview, 0);
+    Object.assign(app.canvas.ds, {scale: 1, offset: [120, 110]});
+    app.canvas.setDirty(true, true);
+}"""
+numbers = itertools.count()
+expect.set_options(timeout=browser.PATIENCE_MS)
+
+
+@pytest.fixture(scope="module", params=["pinned canvas", "pinned vue", "newest canvas", "newest vue"])
+def page(request, server):
+    frontend = browser.newest_frontend() if "newest" in request.param else None
+    with browser.web_ui(server.url, 1400, 1000, "vue" in request.param, frontend) as page:
+        yield page
+
+
+def marks(page):
+    return page.evaluate(f"['points', 'box'].map(name => {SEGMENT}.widgets.find(w => w.name === name).value)")
+
+
+def result_of(page, server, action):
+    """The outputs of the run that an action in the UI starts."""
+    with page.expect_response(lambda reply: reply.url.endswith("/prompt") and reply.request.method == "POST") as reply:
+        action()
+    job = reply.value.json()["prompt_id"]
+    while job not in (history := page.request.get(f"{server.url}/history/{job}").json()):
+        page.wait_for_timeout(50)
+    assert history[job]["status"]["status_str"] == "success", history[job]["status"]
+    return history[job]["outputs"]
+
+
+def reference_of_a_run(page, server):
+    outputs = result_of(page, server, lambda: page.evaluate("app.queuePrompt(0, 1)"))
+    (entry,) = next(output["images"] for output in outputs.values() if "text" not in output)
+    return np.array(Image.open(server.base / "temp" / entry["filename"]))
+
+
+def on_screen(locator, size, x, y):
+    """Of a pixel of a picture that is fitted into the element."""
+    box = locator.bounding_box()
+    zoom = min(box["width"] / size[0], box["height"] / size[1])
+    return box["x"] + box["width"] / 2 + (x - size[0] / 2) * zoom, box["y"] + box["height"] / 2 + (
+        y - size[1] / 2
+    ) * zoom
+
+
+def test_clicks_a_drag_undo_clear_and_a_new_upload(page, server):
+    page.evaluate(BUILD, "saber_astronaut.jpg")
+    picker = page.locator(".saber-picker")
+    expect(picker).to_contain_text("Click to take")
+
+    def at(x, y):
+        return on_screen(picker.locator("canvas"), (512, 512), x, y)
+
+    def numbers_in(text):
+        return [int(number) for number in text.replace("!", "").replace(";", ",").split(",")]
+
+    outputs = result_of(page, server, lambda: page.mouse.click(*at(100, 280)))
+    assert [output["text"] for output in outputs.values()] == [["found from the points or box"]], "only this node ran"
+    result_of(page, server, lambda: page.mouse.click(*at(400, 440), button="right"))
+    page.keyboard.down("Alt")
+    result_of(page, server, lambda: page.mouse.click(*at(180, 350)))
+    page.keyboard.up("Alt")
+    points = marks(page)[0]
+    assert numbers_in(points) == pytest.approx([100, 280, 400, 440, 180, 350], abs=4) and points.count("!") == 2
+    drawn = picker.locator("canvas").evaluate("c => [...c.getContext('2d').getImageData(400, 449, 1, 1).data]")
+    assert drawn == [230, 40, 40, 255]
+    result_of(page, server, picker.get_by_role("button", name="Undo").click)
+    alpha = reference_of_a_run(page, server)[..., 3]
+    assert [bool(alpha[y, x]) for x, y in ((222, 120), (180, 350), (400, 440))] == [True, True, False]
+
+    page.mouse.move(*at(348, 5))
+    page.mouse.down()
+    page.mouse.move(*at(470, 307), steps=3)
+    result_of(page, server, page.mouse.up)
+    assert numbers_in(marks(page)[1]) == pytest.approx([348, 5, 470, 307], abs=4)
+    result_of(page, server, picker.get_by_role("button", name="Clear").click)
+    assert marks(page) == ["", ""]
+
+    result_of(page, server, lambda: page.mouse.click(*at(100, 280)))
+    page.evaluate("() => app.loadGraphData(app.graph.serialize())")
+    expect(picker).to_contain_text("Click to take")
+    assert marks(page)[0], "a saved workflow keeps its marks"
+    with page.expect_file_chooser() as chooser:
+        page.mouse.click(5, 500)  # A browser opens a file chooser only after a real click.
+        page.evaluate(f"{LOAD}.widgets.find(w => w.name.includes('HEIC')).callback()")
+    chooser.value.set_files(PACK / "samples/saber_robot_back.png")
+    page.wait_for_function(f"{SEGMENT}.widgets.find(w => w.name === 'points').value === ''")
+
+
+@pytest.mark.parametrize("kind", ["a rotated phone photo", "a cut-out"])
+def test_the_mask_editor_gives_the_painted_part(page, server, kind):
+    """The stored picture is red on the left and blue on the right, and is painted in the middle of the red."""
+    pixels = np.zeros((200, 300 + next(numbers), 4), np.uint8)
+    pixels[:, :150, 0], pixels[:, 150:, 2], pixels[30:170, 30:270, 3] = 255, 255, 255
+    picture, name = Image.fromarray(pixels), f"edit{pixels.shape[1]}.{'png' if kind == 'a cut-out' else 'jpg'}"
+    exif = Image.Exif()
+    exif[0x0112] = 1 if kind == "a cut-out" else 6
+    (picture if kind == "a cut-out" else picture.convert("RGB")).save(server.base / "input" / name, exif=exif)
+    page.evaluate("app.refreshComboInNodes()")
+    page.evaluate(BUILD, name)
+    page.wait_for_function(f"{LOAD}.imgs?.length")
+    page.evaluate(
+        f"app.canvas.selectItems([{LOAD}]); app.extensionManager.command.execute('Comfy.MaskEditor.OpenMaskEditor')"
+    )
+    surface = page.locator("#maskEditorCanvasContainer canvas").first
+    expect(surface).to_have_js_property("width", picture.width)
+    page.wait_for_timeout(500)
+    page.mouse.move(*on_screen(surface, picture.size, 60, 100))
+    page.mouse.down()
+    page.mouse.move(*on_screen(surface, picture.size, 90, 100), steps=5)
+    page.mouse.up()
+    page.get_by_role("dialog").get_by_role("button", name="Save").click()
+    page.wait_for_function(f"{LOAD}.widgets[0].value.includes('clipspace-painted-masked')")
+
+    reference = reference_of_a_run(page, server)
+    assert reference.shape[:2] == ((200, picture.width) if kind == "a cut-out" else (picture.width, 200))
+    painted = reference[reference[..., 3] > 0]
+    assert 50 < len(painted) < 10_000 and (painted[:, 0] > 240).all() and (painted[:, 2] < 15).all()

@@ -1,0 +1,46 @@
+// What the pack adds to the web UI. Every node works without it.
+
+import { api } from "../../scripts/api.js";
+import { app } from "../../scripts/app.js";
+import { Picker } from "./picker.js";
+
+// The UI's own file chooser offers only PNG, JPEG and WebP.
+function addUploadButton(node) {
+  const chooser = Object.assign(document.createElement("input"), {
+    type: "file",
+    accept: "image/*,.heic,.heif,.hif,.avif",
+  });
+  chooser.onchange = async () => {
+    const body = new FormData();
+    body.append("image", chooser.files[0]);
+    chooser.value = "";
+    const reply = await api.fetchApi("/upload/image", { method: "POST", body });
+    if (!reply.ok) {
+      return app.extensionManager.toast.add({ severity: "error", summary: `Upload failed: ${reply.statusText}` });
+    }
+    const { name } = await reply.json();
+    const widget = node.widgets.find((widget) => widget.name === "image");
+    if (!widget.options.values.includes(name)) widget.options.values.push(name);
+    widget.value = name;
+    widget.callback?.(name);
+  };
+  node.addWidget("button", "upload HEIC, AVIF or TIFF", null, () => chooser.click(), { serialize: false }).serialize = false;
+}
+
+app.registerExtension({
+  name: "Saber",
+  nodeCreated(node) {
+    if (node.comfyClass === "SaberSegmentReference") new Picker(node);
+    if (node.comfyClass === "SaberLoadReference") addUploadButton(node);
+  },
+  // The UI zooms a template out until all of it shows, and then draws no text. Ours open at their note.
+  afterConfigureGraph() {
+    const view = app.graph.extra.saber_opening_view;
+    if (!view) return;
+    delete app.graph.extra.saber_opening_view;
+    requestAnimationFrame(() => {
+      Object.assign(app.canvas.ds, view);
+      app.canvas.setDirty(true, true);
+    });
+  },
+});
