@@ -98,7 +98,7 @@ class Graphs:
         encoded = SaberEncodeReferences.execute(
             model, *self.prompts, self.vae, WIDTH, HEIGHT, length, 1, {"reference0": pictures}
         )
-        own = {"cfg": -1.0, "reference_cfg": -1.0, "shift": 5.0, "speed": speed, "steps": STEPS}
+        own: dict[str, Any] = {"cfg": -1.0, "reference_cfg": -1.0, "shift": 5.0, "speed": speed, "steps": STEPS}
         return lambda watch: SaberSampler.execute(
             watch(model), encoded[0], encoded[1], encoded[2][0], **own, **SAMPLING
         )

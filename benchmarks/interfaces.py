@@ -1,7 +1,10 @@
-"""Time what users call, over HTTP and on the command line, at a usual size and at ten times that."""
+"""Time what users call, over HTTP and on the command line, at a usual size and at ten times that. Linux only."""
 
 import argparse
+import json
+import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -10,29 +13,22 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.request import urlopen
 
-import torch
-from PIL import Image, ImageDraw
+import av
+import numpy as np
+from PIL import Image
 
-from ..saber_core.batch import graphs
 from ..saber_core.batch.client import Client
-from ..saber_core.host.video_writer import write_video
-from ..saber_core.launch import comfyui
+from ..saber_core.errors import SaberError
+from ..saber_core.graph import LOAD, SEGMENT, Graph
+from ..saber_core.launch import comfyui, sam
 from ..saber_core.launch import server as launch
 from ..saber_core.launch.paths import PACK
+from ..saber_core.model.family import MAX_REFERENCES
 from .trials import row
 
-IMPORT = """
-import asyncio, pathlib, sys, time, run
-run.load("saber_core.host.startup").start(run.load("saber_core.launch.comfyui").fetch())
-import folder_paths, nodes, comfy_api.latest, comfy_extras.nodes_model_advanced
-folder_paths.set_input_directory(sys.argv[1])
-for name in [name for name in sys.modules if name.startswith("saber_r2v")]:
-    del sys.modules[name]
-started = time.perf_counter()
-assert asyncio.run(nodes.load_custom_node(str(pathlib.Path.cwd())))
-print(time.perf_counter() - started)
-"""
+PARTS = ("photos", "batches", "footage")
 
 
 def seconds(work: Callable[[], Any]) -> str:
@@ -41,38 +37,56 @@ def seconds(work: Callable[[], Any]) -> str:
     return f"{time.perf_counter() - started:.1f} s"
 
 
-def python(*words: object) -> str:
-    command = [sys.executable, *map(str, words)]
-    return subprocess.run(command, cwd=PACK, check=True, capture_output=True, text=True).stdout
-
-
 def saber(*words: object) -> str:
-    return seconds(partial(python, "-m", "saber_core", *words))
+    """The command's time, and the peak memory of its largest process."""
+    started = time.perf_counter()
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-m", "saber_core", *map(str, words)], cwd=PACK, **quiet) as command:
+        _, status, usage = os.wait4(command.pid, 0)
+    if status:
+        raise SaberError(f"saber {words[0]} failed. Run it by hand to see why.")
+    return f"{time.perf_counter() - started:.1f} s, {usage.ru_maxrss * 1024 / 1e9:.1f} GB"
 
 
-def photos(server: launch.Server, width: int, height: int) -> list[str]:
-    """Each run adds nodes to the last, whose results the server has cached."""
-    picture = Image.open(PACK / "samples/saber_coffee.jpg").resize((width, height)).convert("RGBA")
-    alpha = Image.new("L", picture.size)
-    ImageDraw.Draw(alpha).ellipse((width // 4, 0, 3 * width // 4, height), 255)
-    picture.putalpha(alpha)
-    picture.save(server.base / "input" / f"{width}.png", compress_level=1)
-
-    load = {"class_type": "LoadImage", "inputs": {"image": f"{width}.png"}}
-    size = {"class_type": "GetImageSize", "inputs": {"image": ["load", 0]}}
-    show = {"class_type": "PreviewAny", "inputs": {"source": ["size", 0]}}
-    cut = {"image": ["load", 0], "mask": ["load", 1], "mode": "subject", "mask_marks": "auto"}
-    pad = {"image": ["cut", 0], "width": 832, "height": 480, "crop_to_subject": False, "scale": 1.0, "fill": "grey"}
-    graph: dict[str, Any] = {}
-    times = []
-    for added in (
-        {"load": load, "size": size, "show": show},
-        {"cut": {"class_type": "SaberSegmentReference", "inputs": cut}},
-        {"pad": {"class_type": "SaberPadReference", "inputs": pad}},
+def photos(server: launch.Server) -> None:
+    """Sixteen 12-megapixel photos through Load Reference and Segment Reference, and a click on one."""
+    graph: Graph = {}
+    for number in range(MAX_REFERENCES):
+        picture = Image.open(PACK / "samples/saber_coffee.jpg").resize((4000, 3000 + number))
+        picture.save(server.base / "input" / f"{number}.jpg")
+        graph[f"load{number}"] = {"class_type": LOAD, "inputs": {"image": f"{number}.jpg"}}
+        cut = {"image": [f"load{number}", 0], "mode": "scene", "mask_marks": "auto"}
+        graph[f"cut{number}"] = {"class_type": SEGMENT, "inputs": cut}
+    graph["sam"] = {"class_type": "SaberLoadSAM", "inputs": {"sam_name": sam.FILE_NAME}}
+    graph["cut0"]["inputs"] |= {"mode": "subject", "segmenter": ["sam", 0]}
+    taken = seconds(partial(Client(server.url).run, graph))
+    status = Path(f"/proc/{server.process.pid}/status").read_text(encoding="ascii")
+    peak = int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) * 1024
+    row(
+        "sixteen 12-megapixel photos, one of them through SAM", f"{taken}, and the server's peak is {peak / 1e9:.1f} GB"
+    )
+    for name, points in (
+        ("a click that takes a thing", "2000,800"),
+        ("a first click that leaves one out", "!2400,2200"),
     ):
-        graph |= added
-        times.append(seconds(partial(Client(server.url).run, graph)))
-    return times
+        graph["cut0"]["inputs"]["points"] = points
+        row(name, seconds(partial(Client(server.url).run, graph)))
+
+
+def first_job(server: launch.Server, folder: Path, count: int) -> str:
+    """Until the server has it in its queue."""
+    table, robot = folder / f"many{count}.csv", PACK / "samples/saber_robot_front.png"
+    table.write_text("prompt,references,seed\n" + "".join(f"a robot,{robot},{n}\n" for n in range(count)), "utf-8")
+    words = ["generate", str(table), "--workflow=demo", f"--server={server.url}", f"--out={folder / table.stem}"]
+
+    def wait() -> None:
+        while not json.load(urlopen(f"{server.url}/prompt"))["exec_info"]["queue_remaining"]:
+            time.sleep(0.05)
+
+    with subprocess.Popen([sys.executable, "-m", "saber_core", *words], cwd=PACK, stdout=subprocess.DEVNULL) as command:
+        taken = seconds(wait)
+        command.send_signal(signal.SIGINT)
+    return taken
 
 
 def jobs(server: launch.Server, folder: Path, count: int) -> list[str]:
@@ -84,14 +98,24 @@ def jobs(server: launch.Server, folder: Path, count: int) -> list[str]:
     return [generate(), generate(), saber("evaluate", table, out, *scoring)]
 
 
-def clips(folder: Path, count: int) -> list[str]:
-    data = folder / f"clips{count}"
+def footage(folder: Path, minutes: int) -> list[str]:
+    """One file at 320x180 and 24 fps, with a cut every ten seconds, cached at 96x96 for the demo."""
+    data = folder / f"footage{minutes}"
     data.mkdir()
-    for number in range(count):
-        write_video(data / f"{number}.mp4", torch.rand(40, 1, 1, 3).expand(-1, 360, 640, -1), 30)
-        (data / f"{number}.txt").write_text("a cat moving left", encoding="utf-8")
-    train = partial(saber, "train", "--base", "demo", "--data", data, "--out", folder / f"run{count}", "--steps", 1)
-    return [train(), train(), saber("preview", "--base", "demo", "--data", data, "--out", folder)]
+    (data / "reel.txt").write_text("a cat moving left", encoding="utf-8")
+    shots = [np.array(Image.open(path).resize((560, 180))) for path in sorted(PACK.glob("samples/*.jpg"))]
+    with av.open(str(data / "reel.mp4"), "w") as file:
+        stream = file.add_stream("h264", 24, {"preset": "ultrafast"}, width=320, height=180)
+        for number in range(minutes * 60 * 24):
+            shot, left = divmod(number, 240)
+            file.mux(
+                stream.encode(
+                    av.VideoFrame.from_ndarray(shots[shot % len(shots)][:, left : left + 320].copy(), "rgb24")
+                )
+            )
+        file.mux(stream.encode())
+    flags = ["--base", "demo", "--data", data, "--out", folder / f"run{minutes}", "--width", 96, "--height", 96]
+    return [saber("preview", *flags), *(saber("train", *flags, "--steps", 0) for _ in range(2))]
 
 
 def table(names: list[str], usual: list[str], tenfold: list[str]) -> None:
@@ -99,25 +123,20 @@ def table(names: list[str], usual: list[str], tenfold: list[str]) -> None:
         row(*cells)
 
 
-def report(folder: Path) -> None:
-    row("what", "usual", "ten times that")
-    imports = [float(re.findall(r"[\d.]+", python("-c", IMPORT, folder))[-1]) for _ in range(3)]
-    row("importing the pack at ComfyUI's start", f"{sorted(imports)[1]:.3f} s", "")
-
-    launch.add_sam(folder / "server")
-    with launch.running(comfyui.find() or comfyui.fetch(), folder / "server", launch.CPU_OPTIONS) as server:
-        demo = graphs.load_graph("demo")
-        row("the demo workflow, with SAM and loading", seconds(partial(Client(server.url).run, demo)), "")
-        row("the same with another seed", seconds(partial(Client(server.url).run, graphs.fill(demo, seed=1))), "")
-        names = ["the host's Load Image, 4.8 and 48 megapixels", "Segment Reference on that cut-out", "Pad on it"]
-        table(names, photos(server, 2530, 1897), photos(server, 8000, 6000))
-        names = ["`generate`, 10 and 100 tiny jobs", "`generate` again, all skipped", "`evaluate` on those"]
-        table(names, jobs(server, folder, 10), jobs(server, folder, 100))
-    names = ["`train` for one step, 20 and 200 clips", "`train` again, all cached", "`preview` on those"]
-    table(names, clips(folder, 20), clips(folder, 200))
-
-
 def main(words: list[str]) -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args(words)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parts = parser.parse_args(words).only
     with tempfile.TemporaryDirectory() as scratch:
-        report(Path(scratch))
+        folder = Path(scratch)
+        launch.add_sam(folder / "server")
+        with launch.running(comfyui.fetch(), folder / "server", launch.CPU_OPTIONS) as server:
+            if "photos" in parts:
+                photos(server)
+            if "batches" in parts:
+                names = ["`generate`, 10 and 100 tiny jobs", "`generate` again, all skipped", "`evaluate` on those"]
+                table(names, jobs(server, folder, 10), jobs(server, folder, 100))
+                row("`generate`, 10,000 rows, to the first job", first_job(server, folder, 10_000))
+        if "footage" in parts:
+            names = ["`preview`, 6 and 60 minutes", "`train --steps 0`", "the same again, all cached"]
+            table(names, footage(folder, 6), footage(folder, 60))

@@ -16,7 +16,7 @@ from ..saber_core.launch import environment
 from ..saber_core.launch.paths import PACK, cache
 
 NEWEST_FRONTEND = "1.62.4"
-PATIENCE_MS = 30_000
+PATIENCE_MS = 90_000
 READY = "!!(window.app?.extensionManager && window.LiteGraph?.registered_node_types?.KSampler)"
 PLAYER = "[...document.querySelectorAll('.dom-widget video')].find(video => video.readyState >= 2)"
 # Without these, a first visit opens with a tour and the stock templates over the graph.

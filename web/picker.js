@@ -17,14 +17,14 @@ function element(tag, style, properties = {}) {
 export class Picker {
   history = [];
 
-  constructor(node) {
-    this.node = node;
-    this.canvas = element("canvas", "flex:1; min-height:0; width:100%; object-fit:contain; cursor:crosshair");
+  constructor(node, onNewFile) {
+    Object.assign(this, { node, onNewFile });
+    this.canvas = element("canvas", `height:${HEIGHT - 54}px; width:100%; object-fit:contain; cursor:crosshair`);
     this.status = element("span", "flex:1; line-height:1.1");
     const bar = element("div", "display:flex; gap:4px; align-items:center; font:11px sans-serif");
     const button = (textContent, onclick) => element("button", "padding:2px 6px", { textContent, onclick });
     bar.append(this.status, button("Undo", () => this.undo()), button("Clear", () => this.change(NO_MARKS)));
-    const root = element("div", `display:flex; flex-direction:column; gap:4px; height:${HEIGHT - 20}px`);
+    const root = element("div", "display:flex; flex-direction:column; gap:4px");
     root.className = "saber-picker";
     root.append(this.canvas, bar);
     this.listen();
@@ -67,7 +67,10 @@ export class Picker {
   follow() {
     const { file, node } = this;
     if (file && file !== node.properties.marked_file) {
-      if (node.properties.marked_file) [this.marks, this.history] = [NO_MARKS, []];
+      if (node.properties.marked_file) {
+        [this.marks, this.history] = [NO_MARKS, []];
+        this.onNewFile();
+      }
       node.properties.marked_file = file;
     }
     // Another node's picture is known only after a run, which leaves a copy.

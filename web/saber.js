@@ -27,10 +27,23 @@ function addUploadButton(node) {
   node.addWidget("button", "upload HEIC, AVIF or TIFF", null, () => chooser.click(), { serialize: false }).serialize = false;
 }
 
+// Encode References' sheet would outlive its pictures: after an upload, a click, or a run that fails before it.
+// A run that gets as far draws it again, from the server's cache if nothing has changed.
+function forgetSheets() {
+  for (const node of app.graph.findNodesByType("SaberEncodeReferences")) {
+    if (!app.nodeOutputs[node.id]) continue;
+    app.nodeOutputs = { ...app.nodeOutputs, [node.id]: { images: [] } };
+    node.imgs = undefined;
+  }
+}
+
 app.registerExtension({
   name: "Saber",
+  setup() {
+    api.addEventListener("execution_start", forgetSheets);
+  },
   nodeCreated(node) {
-    if (node.comfyClass === "SaberSegmentReference") new Picker(node);
+    if (node.comfyClass === "SaberSegmentReference") new Picker(node, forgetSheets);
     if (node.comfyClass === "SaberLoadReference") addUploadButton(node);
   },
   // The UI zooms a template out until all of it shows, and then draws no text. Ours open at their note.

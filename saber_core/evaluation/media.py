@@ -16,7 +16,7 @@ MAX_FRAMES = 2000
 
 def read_frames(path: Path) -> np.ndarray:
     """`[T, H, W, 3]`, with the longer side at most `FRAME_SIDE`."""
-    frames = []
+    frames: list[np.ndarray] = []
     try:
         with path.open("rb") as file, av.open(file, "r") as container:
             for stream in container.streams.video[:1]:

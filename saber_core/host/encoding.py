@@ -1,5 +1,6 @@
 """From references and start frames to what the model reads, at any size of video."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,8 +75,8 @@ class Encoder:
         z_refs = []
         for reference in self.references:
             picture = self._fitted(reference, width, height)
-            size = (-(-side // (2 * TOKEN)) * TOKEN for side in size_of(picture))
-            z_refs.append(encode_once(self.vae, resized(picture, *size, fill=self.family.fill)[None, ..., :3]))
+            across, down = (math.ceil(side / (2 * TOKEN)) * TOKEN for side in size_of(picture))
+            z_refs.append(encode_once(self.vae, resized(picture, across, down, self.family.fill)[None, ..., :3]))
         strengths = [reference.strength for reference in self.references]
         return EncodedReferences.build(self.family, shape, z_refs, [], strengths, None)
 

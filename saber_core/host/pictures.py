@@ -45,7 +45,7 @@ class Reference:
 def load(path: Path, max_pixels: int | None) -> Tensor:
     """`[B, H, W, 3]`, or `[B, H, W, 4]` for a file with transparency."""
     frames = read_reference(path, Path(folder_paths.get_input_directory()), max_pixels)
-    return torch.from_numpy(np.stack(frames)).div(255)
+    return torch.from_numpy(np.stack([np.asarray(frame) for frame in frames])).div(255)
 
 
 def file_size(path: Path) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """`speed=draft`: while noise hides the fine detail, sample at half the width and height (arXiv 2605.18736)."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ FEWEST_STEPS = 2
 """Of each stage: the host's UniPC cannot take one."""
 
 
-def half(shape: LatentShape) -> LatentShape:
+def half(shape: Sequence[int]) -> LatentShape:
     """Rounded up to whole tokens."""
     height, width = (math.ceil(side / (2 * PATCH)) * PATCH for side in shape[1:])
     return shape[0], height, width

@@ -47,7 +47,7 @@ def find_scenes(path: Path) -> list[Scene]:
                 if count and float(small.metadata["lavfi.scd.score"]) > CUT_SCORE:
                     scenes.append(_scene(first, last, total / summed))
                     first, total, summed = timed, np.zeros_like(total), 0
-                total += small.to_ndarray()
+                np.add(total, small.to_ndarray(), out=total)
                 last, summed = timed, summed + 1
             scenes.append(_scene(first, last, total / summed))
     if not scenes:

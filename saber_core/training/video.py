@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import av
 import numpy as np
+from av.filter import Graph
 from PIL import Image, ImageOps
 
 from ..errors import SaberError
@@ -108,7 +109,7 @@ def read_still(path: Path, size: tuple[int, int]) -> np.ndarray:
 
 def filtering(like: av.VideoFrame, *filters: tuple[str, str]) -> Callable[[av.VideoFrame], av.VideoFrame]:
     """FFmpeg's filters, by name and arguments, as a function of frames `like` this one."""
-    graph = av.filter.Graph()
+    graph = Graph()
     colour = f"colorspace={int(like.colorspace)}:range={int(like.color_range)}"
     source = f"video_size={like.width}x{like.height}:pix_fmt={like.format.name}:time_base=1/1000:{colour}"
     nodes = [graph.add("buffer", source), *(graph.add(*step) for step in filters), graph.add("buffersink")]

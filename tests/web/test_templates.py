@@ -88,6 +88,8 @@ def test_a_demo_template_runs_and_shows_its_previews_and_video_without_overlap(p
     page.evaluate(FEW_STEPS)
     browser.run_graph(page)
     assert browser.wait_for_video(page) == pytest.approx((29 if name == "demo_continue" else 17) / 8, abs=0.01)
+    # The UI loads a preview only when it draws the node.
+    page.evaluate("app.graph.nodes.forEach(node => (app.canvas.centerOnNode(node), app.canvas.draw(true, true)))")
     shown = "kinds => app.graph.nodes.every(node => !kinds.includes(node.type) || node.imgs?.[0].naturalWidth)"
     page.wait_for_function(shown, arg=PREVIEWING)
     assert layout_faults(page) == []
@@ -121,6 +123,14 @@ def test_every_node_has_a_help_page_where_the_ui_looks_for_it(page, server):
         reply = page.request.get(f"{server.url}/extensions/{PACK_NAME}/docs/{kind}.md")
         assert reply.ok, kind
         assert reply.text().strip(), kind
+
+
+def test_the_address_that_serve_prints_opens_the_demo(page, server):
+    page.evaluate("app.loadGraphData({nodes: [], links: [], groups: [], version: 0.4, extra: {}})")
+    page.goto(f"{server.url}/?template=demo&source={PACK_NAME}")
+    page.wait_for_function("window.app?.rootGraph?.nodes.some(node => node.type === 'SaberLoadDemo')")
+    assert exported(page) == graphs.load_graph("demo")
+    assert_the_note_is_readable(page)
 
 
 def test_an_error_shows_our_sentence_at_once(page):
@@ -157,3 +167,19 @@ def test_a_workflow_saved_with_the_first_release_keeps_its_values(page):
     now = exported(page)
     for key, node in json.loads(FORMAT_1_WORKFLOWS.read_text())["demo_scene"].items():
         assert node["inputs"].items() <= now[key]["inputs"].items()
+
+
+def test_the_sheet_never_shows_an_earlier_picture(page):
+    def sheet_of(file):
+        page.evaluate("file => app.graph.findNodeByTitle('Reference 2').widgets[0].value = file", file)
+        page.wait_for_function(f"!{ENCODE}.imgs?.length")
+        browser.run_graph(page)
+        page.evaluate(f"app.canvas.centerOnNode({ENCODE})")
+        shown = page.wait_for_function(f"(app.canvas.draw(true, true), {ENCODE}.imgs?.[0]?.src)").json_value()
+        page.evaluate("app.canvas.centerOnNode(app.graph.findNodesByType('SaberSegmentReference')[1])")
+        return page.request.get(shown).body()
+
+    browser.open_template(page, "demo_multi_view")
+    page.evaluate(FEW_STEPS)
+    back, front, cached = (sheet_of(f"saber_robot_{view}.png") for view in ("back", "front", "back"))
+    assert back == cached != front

@@ -132,7 +132,7 @@ def demo_continue(name: str) -> Template:
     second[0].inputs["start_frames"] = last_five[0]
     decode = Node("VAEDecode", samples=second[-1][0], vae=models.vae)
     new = Node("ImageFromBatch", "New Frames", image=decode[0], batch_index=5, length=4096)
-    joined = Node("ImageBatch", "Both Shots", image1=opening[0], image2=new[0])
+    joined = Node("BatchImagesNode", "Both Shots", **{"images.image0": opening[0], "images.image1": new[0]})
     finish = [decode, new, joined, Node("CreateVideo", images=joined[0], fps=first[0][4])]
     return replace(page, texts=[*page.texts, then]).assemble([*first, opening, last_five, *second], finish)
 
