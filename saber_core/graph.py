@@ -9,7 +9,7 @@ from .model.family import MAX_REFERENCES
 Graph = dict[str, dict[str, Any]]
 
 H3 = "MiniMaxH3ReferenceToVideo"
-ENCODE, SAMPLER = "SaberEncodeReferences", "SaberSampler"
+ENCODE = "SaberEncodeReferences"
 LOAD, SEGMENT, PAD = "SaberLoadReference", "SaberSegmentReference", "SaberPadReference"
 SOCKETS = {
     ENCODE: [f"references.reference{index}" for index in range(MAX_REFERENCES)],

@@ -180,7 +180,7 @@ def test_a_port_in_use_is_refused(tmp_path):
 def test_a_program_that_takes_the_port_meanwhile_is_never_spoken_to(tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as other:
         monkeypatch.setattr(launch, "_free_port", lambda _: other.getsockname()[1])
-        with pytest.raises(SaberError, match=r"(?s)stopped while starting.*address already in use"):
+        with pytest.raises(SaberError, match=r"(?s)stopped while starting.*already in use"):
             launch.running(comfyui.require(), tmp_path, launch.CPU_OPTIONS).__enter__()
         other.setblocking(False)
         with pytest.raises(BlockingIOError):

@@ -100,9 +100,13 @@ class Page:
         """The whole page. `finish` ends in Create Video."""
         save = Node("SaveVideo", video=finish[-1][0], filename_prefix=f"video/{self.name}")
         about = Group("About", GREY, [[Node(NOTE, "Read Me", text=f"### {self.title}\n\n{self.note}")]])
-        top = [about, Group("Models", BLUE, [self.models.nodes])]
-        top += [Group("Prompt", GREEN, [self.texts])] if self.texts else []
+        texts = [Group("Prompt", GREEN, [self.texts])] if self.texts else []
+        loaders = Group("Models", BLUE, _columns(self.models.nodes))
         references = Group("References", AMBER, [[node] for row in self.rows for node in row])
-        generate = Group("Generate", PURPLE, [steps[:1], *(steps[at : at + 3] for at in range(1, len(steps), 3))])
+        generate = Group("Generate", PURPLE, [steps[:1], *_columns(steps[1:])])
         result = Group("Video", RED, [finish, [save]])
-        return Template(self.name, self.title, [[[*top, generate, result], [references]]])
+        return Template(self.name, self.title, [[[about, *texts], [loaders]], [[references], [generate, result]]])
+
+
+def _columns(nodes: list[Node]) -> list[list[Node]]:
+    return [nodes[first : first + 3] for first in range(0, len(nodes), 3)]
