@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import re
 import signal
 import subprocess
@@ -20,7 +19,6 @@ import numpy as np
 from PIL import Image
 
 from ..saber_core.batch.client import Client
-from ..saber_core.errors import SaberError
 from ..saber_core.graph import LOAD, SEGMENT, Graph
 from ..saber_core.launch import comfyui, sam
 from ..saber_core.launch import server as launch
@@ -38,14 +36,8 @@ def seconds(work: Callable[[], Any]) -> str:
 
 
 def saber(*words: object) -> str:
-    """The command's time, and the peak memory of its largest process."""
-    started = time.perf_counter()
-    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([sys.executable, "-m", "saber_core", *map(str, words)], cwd=PACK, **quiet) as command:
-        _, status, usage = os.wait4(command.pid, 0)
-    if status:
-        raise SaberError(f"saber {words[0]} failed. Run it by hand to see why.")
-    return f"{time.perf_counter() - started:.1f} s, {usage.ru_maxrss * 1024 / 1e9:.1f} GB"
+    command = [sys.executable, "-m", "saber_core", *map(str, words)]
+    return seconds(partial(subprocess.run, command, cwd=PACK, check=True, capture_output=True))
 
 
 def photos(server: launch.Server) -> None:

@@ -23,7 +23,7 @@ SIDE, MARGIN = 512, 16
 PANEL, PHOTO = SAMPLING.width + MARGIN, 92
 RESULT_SHOTS = {
     "an astronaut moving right, on grass": ["saber_astronaut.jpg"],
-    "a cat coming closer, on water": ["saber_cat.jpg"],
+    "a cat moving left, on water": ["saber_cat.jpg"],
     "a cup on the left and a cat on the right, moving up, on snow": ["saber_coffee.jpg", "saber_cat.jpg"],
     "a robot turning around, on sand": ["saber_robot_front.png", "saber_robot_back.png"],
 }

@@ -19,7 +19,7 @@ TRAINING_DEFAULTS: dict[str, Any] = {
 }
 """What `--base demo` changes."""
 PROMPTS = {
-    1: "a subject coming closer, on water",
+    1: "a subject moving right, on water",
     2: "a subject on the left and a subject on the right, moving up, on snow",
     3: "a subject on the left and a subject in the middle and a subject on the right, moving up, on snow",
 }

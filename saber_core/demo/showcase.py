@@ -55,7 +55,7 @@ def make_video(running: server.Server, graph: Graph, photos: Sequence[Path]) -> 
     client = Client(running.url)
     for photo in photos:
         client.upload(photo)
-    with tqdm(bar_format="{elapsed} {desc}", leave=False) as line:
+    with tqdm(bar_format="{elapsed} {desc}", leave=False, disable=None) as line:
 
         def report(progress: Progress) -> None:
             line.set_description_str(str(progress))

@@ -57,8 +57,8 @@ def sample(
     low_noise = _second_expert(model, low_noise_model, family, sigmas, settings.shift)
     solver = Solver(model, guidance, settings.sampler_name, run.seed, low_noise)
     notes = [
-        f"{steps} steps of {settings.sampler_name}, cfg {settings.cfg:g}, reference_cfg {settings.reference_cfg:g}, "
-        f"shift {settings.shift:g}.",
+        f"{steps} steps of {settings.sampler_name}, shift {settings.shift:g}.",
+        f"cfg {settings.cfg:g}, reference_cfg {settings.reference_cfg:g}.",
         base_note(model),
     ]
 

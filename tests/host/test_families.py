@@ -157,11 +157,11 @@ def test_bad_strengths(text, cause):
 @pytest.mark.parametrize(
     ("family", "said"),
     [
-        ("saber", "50 steps of uni_pc, cfg 5, reference_cfg 1, shift 5"),
-        ("phantom", "50 steps of uni_pc, cfg 7.5, reference_cfg 5,"),
-        ("refalign", "50 steps of euler, cfg 7.5, reference_cfg 5,"),
-        ("skyreels", "8 steps of uni_pc, cfg 1, reference_cfg 1,"),
-        ("bernini", "40 steps of uni_pc, cfg 4, reference_cfg 4.5,"),
+        ("saber", "50 steps of uni_pc, shift 5. cfg 5, reference_cfg 1."),
+        ("phantom", "50 steps of uni_pc, shift 5. cfg 7.5, reference_cfg 5."),
+        ("refalign", "50 steps of euler, shift 5. cfg 7.5, reference_cfg 5."),
+        ("skyreels", "8 steps of uni_pc, shift 5. cfg 1, reference_cfg 1."),
+        ("bernini", "40 steps of uni_pc, shift 5. cfg 4, reference_cfg 4.5."),
     ],
 )
 def test_a_new_sampler_has_the_familys_settings(family, said):
@@ -171,7 +171,7 @@ def test_a_new_sampler_has_the_familys_settings(family, said):
         "sampler_name": inputs["sampler_name"][1]["options"][0]
     }
     encoded = encode(model, [picture(1)], width=16, height=16, length=1)
-    assert graph.run_sampler(model, encoded, **new).ui["text"][0].startswith(said)
+    assert " ".join(graph.run_sampler(model, encoded, **new).ui["text"]) == said
 
 
 def test_a_new_encode_references_has_the_models_size_and_tells_its_frame_rate():

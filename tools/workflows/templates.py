@@ -124,7 +124,7 @@ def demo_continue(name: str) -> Template:
     tip = "The second shot begins with the first one's last five frames, as `start_frames`, and has the same reference."
     page, prompt = demo_page(name, Shot("a shot, continued", [shots.FRONT], "a robot moving right, on sand", tip))
     models = page.models
-    then = Node("CLIPTextEncode", "Second Shot's Prompt", clip=models.clip, text="a robot moving up, on sand")
+    then = Node("CLIPTextEncode", "Second Shot's Prompt", clip=models.clip, text="a robot moving left, on sand")
     first = saber_sampling(models, prompt, page.rows, SAMPLING, seed=0)
     opening = Node("VAEDecode", samples=first[-1][0], vae=models.vae)
     last_five = Node("ImageFromBatch", "Last Five Frames", image=opening[0], batch_index=-5, length=5)
@@ -255,7 +255,7 @@ def stock_h3(name: str) -> Template:
 TEMPLATES = [
     demo(
         "demo",
-        Shot("one subject", [shots.CAT], "a cat coming closer, on water", f"Load a photo and press Run. {CLICK}"),
+        Shot("one subject", [shots.CAT], "a cat moving right, on water", f"Load a photo and press Run. {CLICK}"),
     ),
     demo(
         "demo_multi_subject",
