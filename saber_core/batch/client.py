@@ -122,11 +122,6 @@ class AsyncClient:
             reply.raise_for_status()
             return await reply.json()
 
-    async def forget_models(self) -> None:
-        """The stock loaders keep a file in memory after it has been replaced."""
-        async with self._session() as http:
-            (await http.post(f"{self.url}/free", json={"free_memory": True}, raise_for_status=True)).release()
-
     async def answers_within(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
         while True:

@@ -84,7 +84,6 @@ async def _produce(crew: Crew, production: Production, jobs: Sequence[Job]) -> d
         warn("With no server to ask, the finished videos were not checked against its weights.")
     if replaced:
         warn("The weights have changed, so finished videos are made again. The old ones move to earlier/.")
-        await asyncio.gather(*(server.forget_models() for server in crew.servers))
 
     async def work(server: AsyncClient, job: Job, on_progress: OnProgress) -> None:
         if job.id in to_mend:

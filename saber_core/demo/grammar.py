@@ -31,7 +31,8 @@ VERB = (
 )
 UNSAID = re.compile(
     r"\b(?:(?:not|no|never)\b.*|(?:facing|looking|pointing)(?: to| towards?)?(?: the)? \w+"
-    r"|(?:his|her|its) (?:left|right) \w+)"
+    r"|(?:his|her|its) (?:left|right) \w+"
+    r"|(?:sitting|sits|lying|lies|standing|stands|close|upside|picking|picks)[ -](?:up|down))"
 )
 MOTION = re.compile(
     rf"\b(?:(?!standing|sitting|is|are){VERB} (?:\w+ly )?(?:to|towards?) the (left|right)"

@@ -9,6 +9,7 @@ SEARCH = ((8, 4), (4, 1), (2, 1), (1, 1))
 """From coarse to fine: pixels to a cell, and cells searched each way."""
 WINDOW = 7
 """Cells to the side of the square that is matched."""
+SMOOTHING = 25
 INERTIA = 1e-4
 """Where nothing tells one match from another, the nearest wins."""
 
@@ -34,14 +35,19 @@ def optical_flow(before: Tensor, after: Tensor) -> Tensor:
         costs = [_mismatch(first, second, move) + INERTIA * move.norm() for move in moves]
         best = moves[torch.cat(costs, dim=1).argmin(1), :, 0, 0]
         flow = flow + cell * F.interpolate(rearrange(best, "b h w xy -> b xy h w"), scale_factor=cell)
-    return flow
+    # Where nothing matches, as on a turning subject, neighbours disagree, and would tear the picture into blocks.
+    return _blurred(flow, SMOOTHING)
 
 
 def _mismatch(first: Tensor, second: Tensor, move: Tensor) -> Tensor:
-    error = (_sample(first, -move / 2) - _sample(second, move / 2)).abs().mean(1, keepdim=True)
-    for window in ((1, WINDOW), (WINDOW, 1)):
-        error = F.avg_pool2d(error, window, 1, (window[0] // 2, window[1] // 2))
-    return error
+    return _blurred((_sample(first, -move / 2) - _sample(second, move / 2)).abs().mean(1, keepdim=True), WINDOW)
+
+
+def _blurred(pictures: Tensor, side: int) -> Tensor:
+    for rows, columns in ((1, side), (side, 1)):
+        padded = F.pad(pictures, (columns // 2, columns // 2, rows // 2, rows // 2), "replicate")
+        pictures = F.avg_pool2d(padded, (rows, columns), stride=1)
+    return pictures
 
 
 def _sample(pictures: Tensor, offsets: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -20,20 +21,29 @@ def add_routes(bundled: Mapping[str, Path]) -> None:
     """`bundled` gives the weights of nodes that name no file."""
     from server import PromptServer
 
+    unloaded_at = time.time()
+
     async def weights(request: web.Request) -> web.Response:
-        return web.json_response(await asyncio.to_thread(_versions, request.query.getall("name", []), bundled))
+        """A hash for each name, which is true of what the next run loads."""
+        nonlocal unloaded_at
+        files = await asyncio.to_thread(_files, request.query.getall("name", []), bundled)
+        # The stock loaders keep a file in memory after it has been replaced.
+        if any(max(path.stat().st_ctime, path.stat().st_mtime) > unloaded_at for path in files.values()):
+            unloaded_at = time.time()
+            PromptServer.instance.prompt_queue.set_flag("free_memory", True)
+        return web.json_response({name: await asyncio.to_thread(sampled_hash, path) for name, path in files.items()})
 
     PromptServer.instance.routes.get("/saber/picture")(_picture)
     PromptServer.instance.routes.get("/saber/weights")(weights)
 
 
-def _versions(names: Sequence[str], bundled: Mapping[str, Path]) -> dict[str, str]:
-    """A hash for each name that the model folders list."""
+def _files(names: Sequence[str], bundled: Mapping[str, Path]) -> dict[str, Path]:
+    """Those of the names that the model folders list."""
     files = dict(bundled)
     for folder in WEIGHT_FOLDERS & folder_paths.folder_names_and_paths.keys():
         listed = set(folder_paths.get_filename_list(folder)).intersection(names)
         files |= {name: Path(path) for name in listed if (path := folder_paths.get_full_path(folder, name))}
-    return {name: sampled_hash(files[name]) for name in names if name in files}
+    return {name: files[name] for name in names if name in files}
 
 
 async def _picture(request: web.Request) -> web.Response:

@@ -189,6 +189,11 @@ def test_weights_replaced_under_their_name_make_the_videos_again(generate, serve
         save_file({"diffusion_model.head.head.diff_b": torch.full([64], shift)}, lora)
         assert generate("a,a toy,red/toy.png,,1,,", workflow=workflow) == 0
         videos.append(frames_of(tmp_path / "out/a.mp4").astype(int))
+    # With no earlier record to compare with, the server must still drop the file that it has loaded.
+    shutil.rmtree(tmp_path / "out")
+    save_file({"diffusion_model.head.head.diff_b": torch.zeros(64)}, lora)
+    assert generate("a,a toy,red/toy.png,,1,,", workflow=workflow) == 0
+    assert np.abs(frames_of(tmp_path / "out/a.mp4") - videos[0]).mean() < 2
     assert "weights have changed" in capsys.readouterr().err and np.abs(videos[0] - videos[1]).mean() > 10
 
 

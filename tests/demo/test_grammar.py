@@ -27,6 +27,7 @@ ONE, LEFT, RIGHT = Mention(), Mention(None, "left"), Mention(None, "right")
         ("a red and white ball coming closer", Prompt([Mention("red")], "closer"), []),
         ("an orange, high quality, 4k", Prompt([ONE]), ["high quality", "4k"]),
         ("a cat facing left, not moving up", Prompt([ONE]), ["facing left", "not moving up"]),
+        ("a cat sitting down, close-up", Prompt([ONE]), ["sitting down", "close-up"]),
         ("a cat standing to the left", Prompt([LEFT]), []),
         ("a robot in a hat on the left and a cat on the right", Prompt([LEFT, RIGHT]), ["in a hat"]),
         ("robot moving left on snow", Prompt([ONE], "left", "snow"), []),

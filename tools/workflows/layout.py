@@ -21,7 +21,7 @@ WIDTHS = {
 LOADER_WIDTH = 400  # room for a file's name
 # Room under the widgets for text, a picture or a player.
 ROOM = {
-    NOTE: 270,
+    NOTE: 350,
     "CLIPTextEncode": 90,
     "SaberEncodeReferences": 340,
     "SaberSampler": 300,

@@ -121,20 +121,22 @@ def demo(name: str, shot: Shot) -> Template:
 
 
 def demo_continue(name: str) -> Template:
-    tip = "The second shot begins with the first one's last five frames, as `start_frames`, and has the same reference."
+    tip = (
+        "The second shot begins with the first one's last five frames, as `start_frames`, and has the same reference. "
+        "This small model can only go on with the same motion."
+    )
     page, prompt = demo_page(name, Shot("a shot, continued", [shots.FRONT], "a robot moving right, on sand", tip))
     models = page.models
-    then = Node("CLIPTextEncode", "Second Shot's Prompt", clip=models.clip, text="a robot moving left, on sand")
     first = saber_sampling(models, prompt, page.rows, SAMPLING, seed=0)
     opening = Node("VAEDecode", samples=first[-1][0], vae=models.vae)
     last_five = Node("ImageFromBatch", "Last Five Frames", image=opening[0], batch_index=-5, length=5)
-    second = saber_sampling(models, replace(prompt, positive=then), page.rows, SAMPLING, seed=0)
+    second = saber_sampling(models, prompt, page.rows, SAMPLING, seed=0)
     second[0].inputs["start_frames"] = last_five[0]
     decode = Node("VAEDecode", samples=second[-1][0], vae=models.vae)
     new = Node("ImageFromBatch", "New Frames", image=decode[0], batch_index=5, length=4096)
     joined = Node("BatchImagesNode", "Both Shots", **{"images.image0": opening[0], "images.image1": new[0]})
     finish = [decode, new, joined, Node("CreateVideo", images=joined[0], fps=first[0][4])]
-    return replace(page, texts=[*page.texts, then]).assemble([*first, opening, last_five, *second], finish)
+    return page.assemble([*first, opening, last_five, *second], finish)
 
 
 def wan_page(name: str, weights: Weights, shot: Shot, *model: Node, pad: Any = None) -> tuple[Page, Prompt]:
