@@ -64,7 +64,7 @@ class Solver:
             return self._sample(_Expert(self.model, self.guidance, [], 0), stage)
         low, experts = self.low_noise
         first = _Expert(self.model, self.guidance, [], experts.boundary)
-        if stage.sigmas[0] >= experts.boundary:
+        if (stage.sigmas >= experts.boundary).any():
             _unload(low, self.model)
             try:
                 return self._sample(first, stage)

@@ -113,6 +113,10 @@ def test_the_solver_keeps_its_history_across_the_experts(sampler_name):
     assert gap(sample(model, low_noise_model=load_family("bernini"), **options), sample(model, **options)) < 1e-5
 
 
+def test_two_experts_with_nothing_to_denoise_return_the_latent():
+    assert not sample(load_family("bernini"), low_noise_model=load_family("bernini"), denoise=0.0).any()
+
+
 def test_without_projection_and_cropping_bernini_equals_the_stock_node():
     stock = pytest.importorskip("comfy_extras.nodes_bernini").BerniniConditioning
     images, plain = [picture(1), picture(2, width=48)], ModelSamplingSD3().patch(graph.load_plain("tiny_wan"), 5.0)[0]
