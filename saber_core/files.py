@@ -50,6 +50,20 @@ def atomic(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def sole_holder(lock: Path, seconds: float, refusal: str) -> Iterator[None]:
+    """Holds the lock file, or raises `refusal` if another process still has it after `seconds`."""
+    from filelock import FileLock, Timeout  # run.py imports this module on a bare Python
+
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(lock).acquire(timeout=seconds)
+    except Timeout:
+        raise SaberError(refusal) from None
+    with held:
+        yield
+
+
 def digest(value: Any) -> str:
     """A hash of bytes, or of a JSON value."""
     data = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True).encode()

@@ -1,8 +1,7 @@
 """A folder of generated videos: `<id>.mp4`, what made each in `records/`, and replaced ones in `earlier/`."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 from PIL import Image
 
 from ..errors import SaberError
-from ..files import atomic, content_hash, digest, read_text
+from ..files import atomic, content_hash, digest, read_text, sole_holder
 from ..references.files import opened
 from .graphs import VIDEO_SUFFIXES
 
@@ -42,18 +41,10 @@ class VideoFolder:
         self.records = path / "records"
         self.is_intact = cache(self._is_intact)
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self) -> AbstractContextManager[None]:
         """Keeps any other command from writing here."""
-        from filelock import FileLock, Timeout
-
-        self.records.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.records / ".lock").acquire(blocking=False)
-        except Timeout:
-            raise SaberError(f"Another saber generate is writing to {self.path}. Wait, or use another --out.") from None
-        with lock:
-            yield
+        refusal = f"Another saber generate is writing to {self.path}. Wait, or use another --out."
+        return sole_holder(self.records / ".lock", 0, refusal)
 
     def video(self, job_id: str) -> Path | None:
         return next(iter(self._videos(job_id)), None)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from ..errors import SaberError
+from ..files import sole_holder
 from ..launch import comfyui
 from ..training.config import TrainConfig
 from .training_flags import DEMO, add_flags, config_from, file_for, require
@@ -76,18 +76,11 @@ def _train(config: TrainConfig) -> None:
 @contextmanager
 def _sole_run_in(out: Path, is_main: bool) -> Iterator[None]:
     """Keeps a second run out of the folder, and clears the half-written exports of a killed one."""
-    from filelock import FileLock, Timeout
-
-    out.mkdir(parents=True, exist_ok=True)
-    # A killed run's loader workers hold the lock for a few seconds more.
-    lock = FileLock(out / ".lock", timeout=10)
-    try:
-        if is_main:
-            lock.acquire()
-            for draft in filter(lambda path: DRAFT.fullmatch(path.name), out.iterdir()):
-                draft.unlink()
+    if not is_main:
         yield
-    except Timeout:
-        raise SaberError(f"out: another run is using {out}. Stop it, or choose another folder.") from None
-    finally:
-        lock.release()
+        return
+    # A killed run's loader workers hold the lock for a few seconds more.
+    with sole_holder(out / ".lock", 10, f"out: another run is using {out}. Stop it, or choose another folder."):
+        for draft in filter(lambda path: DRAFT.fullmatch(path.name), out.iterdir()):
+            draft.unlink()
+        yield

@@ -53,7 +53,7 @@ def segment(
 def _meaning(mask: Wired | None, mask_marks: str) -> str:
     """Load Image's MASK is an ordinary file's transparency. Any other is left as `auto`, which means the subject."""
     is_transparency = mask and mask.origin and not is_painted(mask.origin.path)
-    return "transparency" if mask_marks == "auto" and is_transparency else mask_marks
+    return "background" if mask_marks == "auto" and is_transparency else mask_marks
 
 
 def _pairs(images: Tensor, masks: Tensor | None) -> list[tuple[Tensor, Tensor | None]]:

@@ -54,31 +54,33 @@ class Encoder:
 
     def encode(self, shape: LatentShape) -> tuple[EncodedReferences, Tensor]:
         """Also returns a sheet of what the model sees, which is dark where tokens are dropped."""
-        z_refs, cells, seen = [], [], []
-        for reference in watched(self.references):
-            picture = self._fitted(reference, *video_size(shape)[:2])
-            z_refs.append(encode_once(self.vae, picture[None, ..., :3]))
-            cells.append(latent_mask(subject_of(picture)[None])[0])
-            seen.append(_dimmed(picture, cells[-1]) if self.family.attention_mask else picture[..., :3])
+        pictures = self._all_fitted(shape)
+        encoded, cells = self._encoded(shape, pictures)
+        masked = self.family.attention_mask
+        seen = [_dimmed(one, mask) if masked else one[..., :3] for one, mask in zip(pictures, cells, strict=True)]
+        return encoded, sheet(seen, self.captions)
+
+    def at_size(self, shape: LatentShape, full: LatentShape) -> EncodedReferences:
+        """For a draft's small stage, or a second pass, of a video that was to be `full`-size."""
+        if self.family.own_sizes and shape[1] * shape[2] < full[1] * full[2]:
+            pictures = [_halved(picture, self.family.fill) for picture in self._all_fitted(full)]
+        else:
+            pictures = self._all_fitted(shape)
+        return self._encoded(shape, pictures)[0]
+
+    def _all_fitted(self, shape: LatentShape) -> list[Tensor]:
+        return [self._fitted(reference, *video_size(shape)[:2]) for reference in watched(self.references)]
+
+    def _encoded(self, shape: LatentShape, pictures: Sequence[Tensor]) -> tuple[EncodedReferences, list[Tensor]]:
+        """Also returns each picture's latent mask."""
+        z_refs = [encode_once(self.vae, picture[None, ..., :3]) for picture in watched(pictures)]
+        cells = [latent_mask(subject_of(picture)[None])[0] for picture in pictures]
         beside = None
         if needs_grey_video(self.family):
             z_zero = grey_video(self.vae, shape, Path(folder_paths.get_user_directory(), "saber", "grey"))
             beside = video_channels(z_zero, self._z_start(shape))
         strengths = [reference.strength for reference in self.references]
-        return EncodedReferences.build(self.family, shape, z_refs, cells, strengths, beside), sheet(seen, self.captions)
-
-    def at_size(self, shape: LatentShape, full: LatentShape) -> EncodedReferences:
-        """For a draft's small stage, or a second pass, of a video that was to be `full`-size."""
-        if not self.family.own_sizes or shape[1] * shape[2] >= full[1] * full[2]:
-            return self.encode(shape)[0]
-        width, height, _ = video_size(full)
-        z_refs = []
-        for reference in self.references:
-            picture = self._fitted(reference, width, height)
-            across, down = (math.ceil(side / (2 * TOKEN)) * TOKEN for side in size_of(picture))
-            z_refs.append(encode_once(self.vae, resized(picture, across, down, self.family.fill)[None, ..., :3]))
-        strengths = [reference.strength for reference in self.references]
-        return EncodedReferences.build(self.family, shape, z_refs, [], strengths, None)
+        return EncodedReferences.build(self.family, shape, z_refs, cells, strengths, beside), cells
 
     @property
     def captions(self) -> list[str]:
@@ -112,6 +114,11 @@ class Encoder:
             return None
         frames = torch.stack([resized(frame[..., :3].cpu(), *video_size(shape)[:2]) for frame in self.start_frames])
         return encode_once(self.vae, frames[..., :3])
+
+
+def _halved(picture: Tensor, fill: float) -> Tensor:
+    across, down = (math.ceil(side / (2 * TOKEN)) * TOKEN for side in size_of(picture))
+    return resized(picture, across, down, fill)
 
 
 def _dimmed(picture: Tensor, cells: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ class Marked:
 
 
 def read_mask(mask: Tensor, marks: str, picture: Tensor) -> Marked | None:
-    """`marks` says what 1 means: transparency, background, subject, or auto, which is subject unless in doubt."""
+    """`marks` says what 1 means: background, subject, or auto, which is subject unless in doubt."""
     mask = mask.cpu().float()
     keeps_marked = marks in ("auto", "subject")
     if mask.max() < 0.5 and keeps_marked:
