@@ -12,7 +12,7 @@ from ..saber_core.evaluation.pixel_metrics import copy_paste
 from ..saber_core.training.parallel import start_processes
 from ..saber_core.training.state import RESULT
 from . import judge, workers
-from .studio import Job, Studio, options
+from .demo_runner import DemoJob, DemoRunner, options
 from .trials import reference, row, score, setting, single
 
 SIDE, FRAMES, BATCH = 64, 9, 16
@@ -45,7 +45,7 @@ def train_all(out: Path, steps: int, at_once: int) -> None:
             run.result()
 
 
-def off_centre(number: int) -> Job:
+def off_centre(number: int) -> DemoJob:
     """The reference stands a little to one side, so that a copy of it differs from a subject that is merely centred."""
     shift = np.random.default_rng(number).integers(-SIDE // 10, SIDE // 10 + 1, 2)
     return single(
@@ -53,12 +53,12 @@ def off_centre(number: int) -> Job:
     )
 
 
-def report(studio: Studio, out: Path, count: int) -> None:
+def report(runner: DemoRunner, out: Path, count: int) -> None:
     jobs = [off_centre(number) for number in range(count)]
     row("variant", "seed", "nearest by colour", "nearest by pattern", "prompt followed", "copy-paste", "grey fringe")
     for variant in VARIANTS:
         for seed in SEEDS:
-            videos = studio.make([replace(job, model=folder(out, variant, seed) / RESULT) for job in jobs])
+            videos = runner.make([replace(job, model=folder(out, variant, seed) / RESULT) for job in jobs])
             scores = score(videos)
             pasted = [copy_paste(video.frames, job.references[0]) for video, job in zip(videos, jobs, strict=True)]
             fringes = [judge.grey_fringe(v.middle) for n, v in enumerate(videos) if setting(n)[1] != "studio"]
@@ -78,4 +78,4 @@ def main(words: list[str]) -> None:
     parser.add_argument("--steps", type=int, default=1200)
     args = parser.parse_args(words)
     train_all(args.out, args.steps, max(1, args.workers))
-    report(Studio(args.workers, args.bf16), args.out, args.count)
+    report(DemoRunner(args.workers, args.bf16), args.out, args.count)

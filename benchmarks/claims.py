@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from ..saber_core.demo.assets import MODEL
-from ..saber_core.demo.build.clips import UNSEEN, Actor, Shot, backdrop
+from ..saber_core.demo.build.clips import UNSEEN, Actor, Animation, backdrop
 from ..saber_core.demo.build.subjects import Subject, draw_scene
 from ..saber_core.demo.settings import SIDE
 from ..saber_core.demo.stage import spots
 from . import judge
-from .studio import Job, Studio, Video, options
+from .demo_runner import DemoJob, DemoRunner, Video, options
 from .trials import ALONE, GALLERY, MOTIONS, cutout, gallery, peers, reference, row, score, setting, single, subject
 
 HALVES = slice(0, SIDE // 2), slice(SIDE // 2, SIDE)
@@ -25,7 +25,7 @@ def true_clip(number: int) -> Video:
     """What a perfect model would give for `single(number)`."""
     motion, background = setting(number)
     front = Subject(subject(number).colour, subject(number).outline, subject(number).view()[..., :3])
-    shot = Shot(
+    shot = Animation(
         [Actor(front, "middle", np.array([0.5, 0.5]), ALONE)],
         motion,
         background,
@@ -35,10 +35,10 @@ def true_clip(number: int) -> Video:
     return Video(np.stack([shot.render(time) for time in np.linspace(0, 1, 5)]), 0)
 
 
-def one_subject(studio: Studio, count: int) -> None:
-    found = score(studio.make([single(number) for number in range(count)]))
+def one_subject(runner: DemoRunner, count: int) -> None:
+    found = score(runner.make([single(number) for number in range(count)]))
     others = [[reference(peers(number)[(number + 7) % GALLERY])] for number in range(count)]
-    shuffled = score(studio.make([single(number, references=other) for number, other in enumerate(others)]))
+    shuffled = score(runner.make([single(number, references=other) for number, other in enumerate(others)]))
     truth = score([true_clip(number) for number in range(count)])
     for name, scores in (("", found), (", references shuffled", shuffled), (", true clips", truth)):
         row(f"one subject: nearest of 32 by colour{name}", count, 1 / 32, scores.identity)
@@ -53,7 +53,7 @@ def pair(number: int) -> tuple[int, int]:
     return number, next(other for other in following if subject(other).colour != subject(number).colour)
 
 
-def two_subjects(studio: Studio, count: int) -> None:
+def two_subjects(runner: DemoRunner, count: int) -> None:
     pairs = [pair(number) for number in range(count)]
 
     def frames(places: tuple[str, str], placed: bool = False) -> list[np.ndarray]:
@@ -62,8 +62,8 @@ def two_subjects(studio: Studio, count: int) -> None:
             cast = list(zip(both, places, strict=True))
             clauses = " and ".join(f"a {subject(n).colour} subject on the {place}" for n, place in cast)
             references = [cutout(n) if placed else reference(n) for n, _ in cast]
-            jobs.append(Job(f"{clauses}, moving up, on {setting(number)[1]}", references, number))
-        return [video.middle for video in studio.make(jobs)]
+            jobs.append(DemoJob(f"{clauses}, moving up, on {setting(number)[1]}", references, number))
+        return [video.middle for video in runner.make(jobs)]
 
     def both_appear(frame: np.ndarray, both: tuple[int, int]) -> bool:
         return {gallery(peers(both[0])).nearest(frame, half) for half in HALVES} == {n % GALLERY for n in both}
@@ -85,36 +85,41 @@ def two_subjects(studio: Studio, count: int) -> None:
     row("swapping left and right swaps them", count, 1 / 4, share(follows))
 
 
-def scenes(studio: Studio, count: int) -> None:
+def scenes(runner: DemoRunner, count: int) -> None:
     pictures = [draw_scene(np.random.default_rng([UNSEEN, n, SIDE]), SIDE) for n in range(peers(count - 1).stop)]
     prompts = [f"a subject {MOTIONS[setting(number)[0]]}, in the scene" for number in range(count)]
-    videos = studio.make(
-        [Job(prompts[n], [reference(n, spots(["middle"], scene=True)[0].size), pictures[n]], n) for n in range(count)]
+    videos = runner.make(
+        [
+            DemoJob(prompts[n], [reference(n, spots(["middle"], scene=True)[0].size), pictures[n]], n)
+            for n in range(count)
+        ]
     )
     nearest = [judge.nearest_scene(videos[n].middle, [pictures[other] for other in peers(n)]) for n in range(count)]
     row("scene: nearest of 32", count, 1 / 32, share(found == n % GALLERY for n, found in enumerate(nearest)))
 
 
-def views(studio: Studio, count: int) -> None:
+def views(runner: DemoRunner, count: int) -> None:
     prompts = [f"a {subject(n).colour} subject turning around, on {setting(n)[1]}" for n in range(count)]
     for name, turns in (("front alone", [0.0]), ("front and back", [0.0, 1.0])):
-        videos = studio.make([Job(prompts[n], [reference(n, turn=turn) for turn in turns], n) for n in range(count)])
+        videos = runner.make(
+            [DemoJob(prompts[n], [reference(n, turn=turn) for turn in turns], n) for n in range(count)]
+        )
         backs = [gallery(peers(n), 1.0).nearest(video.frames[-1]) == n % GALLERY for n, video in enumerate(videos)]
         row(f"{name}: one subject in the video", count, "", share(len(judge.subjects(v.middle)) == 1 for v in videos))
         row(f"{name}: last frame is nearest to its back, of 32", count, 1 / 32, share(backs))
 
 
-def many_references(studio: Studio, count: int) -> None:
+def many_references(runner: DemoRunner, count: int) -> None:
     scales = np.roll(np.linspace(0.6, 0.9, 12), -6)
     row("references", "videos", "nearest by colour", "nearest by pattern", "prompt followed")
     for amount in (1, 4, 8, 12):
         jobs = [single(n, references=[reference(n, scale) for scale in scales[:amount]]) for n in range(count)]
-        scores = score(studio.make(jobs))
+        scores = score(runner.make(jobs))
         row(amount, count, scores.identity, scores.pattern, scores.prompt)
 
 
-def drafts(studio: Studio, count: int) -> None:
-    scores = score(studio.make([single(number, settings={"speed": "draft"}) for number in range(count)]))
+def drafts(runner: DemoRunner, count: int) -> None:
+    scores = score(runner.make([single(number, settings={"speed": "draft"}) for number in range(count)]))
     row(
         "draft: by colour, by pattern, prompt, outline IoU",
         count,
@@ -126,20 +131,20 @@ def drafts(studio: Studio, count: int) -> None:
     )
 
 
-def strengths(studio: Studio, count: int) -> None:
+def strengths(runner: DemoRunner, count: int) -> None:
     """Two references stand on one spot, and the prompt asks for one subject."""
     pairs = [pair(number) for number in range(count)]
     for text in ("4, 0.25", "0.25, 4"):
-        videos = studio.make([single(a, references=[reference(a), reference(b)], strengths=text) for a, b in pairs])
+        videos = runner.make([single(a, references=[reference(a), reference(b)], strengths=text) for a, b in pairs])
         likeness = [gallery(peers(a)).likeness(video.middle) for video, (a, _) in zip(videos, pairs, strict=True)]
         first = share(like[a % GALLERY] > like[b % GALLERY] for like, (a, b) in zip(likeness, pairs, strict=True))
         row(f"strengths {text}: nearer to the first reference", count, 1 / 2, first)
 
 
-def start_frames(studio: Studio, count: int) -> None:
+def start_frames(runner: DemoRunner, count: int) -> None:
     """Each video continues its true clip's first five frames."""
     clips = [true_clip(number).frames for number in range(count)]
-    videos = studio.make([single(n, start_frames=clips[n][[0, 0, 0, 0, 1]]) for n in range(count)])
+    videos = runner.make([single(n, start_frames=clips[n][[0, 0, 0, 0, 1]]) for n in range(count)])
 
     def steps(frames: np.ndarray) -> np.ndarray:
         centres = [np.argwhere(judge.foreground(frame)).mean(axis=0) for frame in frames]
@@ -171,9 +176,9 @@ def main(words: list[str]) -> None:
     parser.add_argument("--model", type=Path, default=MODEL, help="other weights, such as the first stage's")
     parser.add_argument("--only", nargs="+", choices=CLAIMS, default=list(CLAIMS))
     args = parser.parse_args(words)
-    studio = Studio(args.workers, args.bf16, model=args.model)
+    runner = DemoRunner(args.workers, args.bf16, model=args.model)
     row("claim", "videos", "chance", "measured")
     for name in args.only:
         CLAIMS[name](
-            studio, args.count // 2 if name in ("strengths", "start_frames", "many_references") else args.count
+            runner, args.count // 2 if name in ("strengths", "start_frames", "many_references") else args.count
         )

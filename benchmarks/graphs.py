@@ -30,7 +30,7 @@ DEVICE = comfy.model_management.get_torch_device()
 SAMPLING: dict[str, Any] = {"seed": 0, "sampler_name": "euler", "scheduler": "simple", "denoise": 1.0}
 
 
-Graph = Callable[[Callable[[Any], Any]], Any]
+Sampling = Callable[[Callable[[Any], Any]], Any]
 """Samples, with the model first passed through the given function."""
 STEPS = 30
 
@@ -89,7 +89,7 @@ class Graphs:
         self.cutouts = torch.cat([subject_picture() for _ in range(3)])
         self.photos = self.cutouts[..., :3]
 
-    def ours(self, family: Family, speed: str = "exact", length: int = 81, boxes: bool = False) -> Graph:
+    def ours(self, family: Family, speed: str = "exact", length: int = 81, boxes: bool = False) -> Sampling:
         """With the family's own guidance."""
         model = patch(self.wide if family is SABER else self.plain, family)
         pictures = self.cutouts if family is SABER else self.photos
@@ -103,16 +103,16 @@ class Graphs:
             watch(model), encoded[0], encoded[1], encoded[2][0], **own, **SAMPLING
         )
 
-    def floor(self) -> Graph:
+    def floor(self) -> Sampling:
         """Plain text-to-video."""
         latent = {"samples": torch.zeros(1, 16, *latent_shape(WIDTH, HEIGHT, 81))}
         return partial(_stock_run, self.plain, *self.prompts, latent)
 
-    def stock_phantom(self) -> Graph:
+    def stock_phantom(self) -> Sampling:
         conds = WanPhantomSubjectToVideo.execute(*self.prompts, self.vae, WIDTH, HEIGHT, 81, 1, self.photos).args
         return partial(_dual_run, self.plain, *conds)
 
-    def stock_bernini(self) -> Graph:
+    def stock_bernini(self) -> Sampling:
         """The fastest stock graph: plain CFG, and no side blocks as VACE has."""
         conds = BerniniConditioning.execute(
             *self.prompts, self.vae, WIDTH, HEIGHT, 81, 1, reference_images={"0": self.photos}

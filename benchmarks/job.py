@@ -11,7 +11,7 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from ..saber_core.batch import graphs
-from ..saber_core.batch.chains import Reference
+from ..saber_core.batch.chains import UploadedReference
 from ..saber_core.batch.client import Client
 from ..saber_core.demo import text
 from ..saber_core.graph import Graph
@@ -43,7 +43,7 @@ def install(base: Path, blocks: int) -> None:
 
 def workflow(size: list[int], count: int, prompt: str, seed: int) -> Graph:
     """The adapter template on cut-outs, with a full checkpoint and the demo's text encoder."""
-    references = [Reference(f"{number}.png") for number in range(count)]
+    references = [UploadedReference(f"{number}.png") for number in range(count)]
     width, height, length = size
     template = graphs.load_graph("saber_adapter_multi_view")
     graph = graphs.fill(

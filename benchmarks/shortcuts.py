@@ -10,7 +10,7 @@ from comfy_extras.nodes_easycache import EasyCacheNode
 from torch import Tensor
 
 from ..saber_core.sampling.guidance import Guidance
-from .studio import Studio, options
+from .demo_runner import DemoRunner, options
 from .trials import row, score, single
 
 GUIDANCE = {"two passes, as Saber": (3.0, 1.0), "three passes, as Phantom": (3.0, 2.0)}
@@ -66,7 +66,7 @@ def candidates(passes: int) -> dict[str, tuple[dict[str, Any], Any]]:
     }
 
 
-def report(studio: Studio, most: int) -> None:
+def report(runner: DemoRunner, most: int) -> None:
     row(
         "guidance",
         "videos",
@@ -81,7 +81,7 @@ def report(studio: Studio, most: int) -> None:
         exact, count = None, most // (passes - 1)
         for name, (changes, patch) in candidates(passes).items():
             settings = {"cfg": cfg, "reference_cfg": reference_cfg, "sampler_name": "uni_pc", **changes}
-            videos = studio.make([single(number, settings=settings, patch=patch) for number in range(count)])
+            videos = runner.make([single(number, settings=settings, patch=patch) for number in range(count)])
             frames = np.stack([video.frames for video in videos]).astype(np.float32)
             exact = frames if exact is None else exact
             errors = np.square(frames - exact).reshape(count, -1).mean(axis=1)
@@ -92,4 +92,4 @@ def report(studio: Studio, most: int) -> None:
 
 def main(words: list[str]) -> None:
     args = options(__doc__, count=32).parse_args(words)
-    report(Studio(args.workers, args.bf16), args.count)
+    report(DemoRunner(args.workers, args.bf16), args.count)

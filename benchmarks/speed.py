@@ -17,9 +17,9 @@ from ..saber_core.devices import device_name
 from ..saber_core.model.family import BERNINI, FAMILIES, PHANTOM, SABER
 from ..saber_core.model.geometry import latent_shape, token_count
 from ..saber_core.sampling import draft
-from .graphs import DEVICE, DIM, FFN, HEIGHT, STEPS, TEXT, WIDTH, Graph, Graphs
+from .demo_runner import make
+from .graphs import DEVICE, DIM, FFN, HEIGHT, STEPS, TEXT, WIDTH, Graphs, Sampling
 from .shortcuts import easycache
-from .studio import make
 from .trials import row, single
 
 GPU = DEVICE.type == "cuda"
@@ -42,7 +42,7 @@ class Clock:
     blocks: int
     passes: dict[Any, tuple[Tensor, float]] = field(default_factory=dict)
 
-    def run(self, graph: Graph) -> tuple[float, float]:
+    def run(self, graph: Sampling) -> tuple[float, float]:
         """The seconds, and the FLOPs of the blocks' matrix products."""
         owed = flops = 0.0
 

@@ -14,7 +14,7 @@ from ..saber_core.demo.settings import SIDE
 from ..saber_core.demo.stage import spots
 from ..saber_core.references.fit import Placement, fit, to_bytes
 from . import judge
-from .studio import Job, Video
+from .demo_runner import DemoJob, Video
 
 GALLERY = 32
 ALONE = spots(["middle"])[0].size
@@ -57,10 +57,10 @@ def setting(number: int) -> tuple[str, str]:
     return list(MOTIONS)[number % 6], list(BACKDROPS)[(number + number // 6) % 6]
 
 
-def single(number: int, **changes: Any) -> Job:
+def single(number: int, **changes: Any) -> DemoJob:
     """The prompt says nothing of how the subject looks."""
     motion, background = setting(number)
-    return replace(Job(f"a subject {MOTIONS[motion]}, on {background}", [reference(number)], number), **changes)
+    return replace(DemoJob(f"a subject {MOTIONS[motion]}, on {background}", [reference(number)], number), **changes)
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from torch import Tensor
 from ..saber_core.demo import direction
 from ..saber_core.errors import SaberError
 from ..saber_core.host import latents, patch, pictures
-from ..saber_core.host.conditioning import Conditioning, Parcel, attach
-from ..saber_core.host.encoding import Encoder
+from ..saber_core.host.conditioning import Conditioning, ReferenceCond, attach
+from ..saber_core.host.encoding import ReferenceEncoder
 from ..saber_core.host.wiring import tell
 from ..saber_core.model.family import MAX_REFERENCES
 from ..saber_core.model.geometry import STRIDE, latent_shape
@@ -102,15 +102,15 @@ class SaberEncodeReferences(io.ComfyNode):
         gathered = pictures.gather(_sockets(references, strays), strengths, family)
         gathered, notes = direction.direct(model, gathered, positive, negative, shape)
 
-        encoder = Encoder(vae, family, gathered, start_frames)
+        encoder = ReferenceEncoder(vae, family, gathered, start_frames)
         encoder.check_start_frames(shape, patch.file_of(model))
         encoded, seen = encoder.encode(shape)
-        parcel = Parcel(encoded, partial(encoder.at_size, full=shape))
+        cond = ReferenceCond(encoded, partial(encoder.at_size, full=shape))
         notes = [f"{width}x{height}, {length} frames at {own.fps} fps.", *notes]
         tell(notes)
         return io.NodeOutput(
-            attach(positive, parcel),
-            attach(negative, parcel),
+            attach(positive, cond),
+            attach(negative, cond),
             encoder.latents(shape, batch_size),
             seen[None],
             float(own.fps),

@@ -157,8 +157,8 @@ class SaberSegmentReference(ReferenceNode):
             return cls.switched_off()
         graph = wiring.graph_of(cls.hidden)
         grammar.check_prompts(graph)  # The host runs this node first, and SAM is a long wait for a typing mistake.
-        picture = cutting.Wired(image, wiring.origin_of(graph, "image"))
-        marks = None if mask is None else cutting.Wired(mask, wiring.origin_of(graph, "mask"))
+        picture = cutting.WiredInput(image, wiring.origin_of(graph, "image"))
+        marks = None if mask is None else cutting.WiredInput(mask, wiring.origin_of(graph, "mask"))
         references, captions = cutting.segment(picture, marks, mask_marks, mode, segmenter, points, box, split)
         if picture.origin or segmenter is None:
             return cls.result(references, captions)

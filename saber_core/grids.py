@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from .errors import SaberError
 
-Record = tuple[str, Sequence[Any], str]
+RawRow = tuple[str, Sequence[Any], str]
 """Its place, its cells, and what is wrong with it, if anything."""
 IsHeader = Callable[[Sequence[Any]], bool]
 
@@ -22,7 +22,7 @@ QUOTING = 'Put that whole cell in double quotes, and write "" for each quote ins
 
 class Grid(NamedTuple):
     header: Sequence[Any]
-    records: Iterator[Record]
+    records: Iterator[RawRow]
 
 
 def delimited_grids(path: Path, text: str, is_header: IsHeader) -> list[Grid]:
@@ -64,7 +64,7 @@ def _is_title(cells: Sequence[Any]) -> bool:
     return sum(bool(str(cell or "").strip()) for cell in cells) <= 1
 
 
-def _sheet_records(sheet: Any, formulas: Any) -> Iterator[Record]:
+def _sheet_records(sheet: Any, formulas: Any) -> Iterator[RawRow]:
     # A merged cell shows its value in each row that it spans.
     spans = {(row, span.min_col): span.start_cell for span in sheet.merged_cells for row, _ in span.left}
     for number, (row, typed) in enumerate(zip(sheet.iter_rows(), formulas.iter_rows(), strict=True), start=1):
@@ -79,7 +79,7 @@ def _sheet_records(sheet: Any, formulas: Any) -> Iterator[Record]:
         yield f"row {number}", [cell.value for cell in cells], problem
 
 
-def _records(path: Path, lines: Sequence[str], header: int, delimiter: str, width: int) -> Iterator[Record]:
+def _records(path: Path, lines: Sequence[str], header: int, delimiter: str, width: int) -> Iterator[RawRow]:
     spaced = f"{delimiter} " in lines[header]
     reader = csv.reader(lines[header + 1 :], delimiter=delimiter, skipinitialspace=spaced, strict=True)
     # A line inside a quoted cell that names a file beside a delimiter is a row, swallowed by a stray quote.

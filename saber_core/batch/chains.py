@@ -13,7 +13,7 @@ LOADERS = (LOAD, "LoadImage")
 
 
 @dataclass(frozen=True)
-class Reference:
+class UploadedReference:
     """A picture by its name on the server. A scene is used whole; a subject is cut out."""
 
     name: str
@@ -73,7 +73,7 @@ def chains_of(graph: Graph, encoder: str) -> list[_Chain]:
     return chains
 
 
-def set_references(graph: Graph, encoders: Sequence[str], references: Sequence[Reference]) -> None:
+def set_references(graph: Graph, encoders: Sequence[str], references: Sequence[UploadedReference]) -> None:
     """All the `encoders` get the same."""
     encoder = encoders[0]
     sockets = SOCKETS[graph[encoder]["class_type"]]
@@ -117,7 +117,7 @@ def _clone(graph: Graph, chain: _Chain) -> _Chain:
     return _Chain(nodes, [renamed[chain.link[0]], chain.link[1]])
 
 
-def _adapt(chain: _Chain, reference: Reference, segmenters: Sequence[Any], all_whole: bool) -> None:
+def _adapt(chain: _Chain, reference: UploadedReference, segmenters: Sequence[Any], all_whole: bool) -> None:
     """Point a copied chain at the job's picture, and forget what was said about the template's."""
     for node in chain.nodes.values():
         inputs = node["inputs"]

@@ -18,7 +18,7 @@ FORMAT = 2
 
 
 @dataclass(frozen=True)
-class Record:
+class VideoRecord:
     request: dict[str, Any]  # the job's row
     graph: str  # digest of the workflow
     video: str = ""  # hash of the file, which ties the record to it
@@ -49,23 +49,23 @@ class VideoFolder:
     def video(self, job_id: str) -> Path | None:
         return next(iter(self._videos(job_id)), None)
 
-    def record(self, job_id: str) -> Record | None:
+    def record(self, job_id: str) -> VideoRecord | None:
         """What made the job's video, or None if the video is missing, cut short or from elsewhere."""
         try:
-            record = Record(**json.loads(read_text(self._record_path(job_id))))
+            record = VideoRecord(**json.loads(read_text(self._record_path(job_id))))
         except (FileNotFoundError, ValueError, TypeError):
             return None
         video = self.video(job_id)
         return record if video and (_stamp(video) == record.stamp or content_hash(video) == record.video) else None
 
-    def add(self, job_id: str, record: Record, video: Path) -> Path:
+    def add(self, job_id: str, record: VideoRecord, video: Path) -> Path:
         """Put a downloaded video in place. It goes last, so a job stopped part way is not finished."""
         for old in self._videos(job_id):
             self._set_aside(job_id, old)
         self.write_record(job_id, replace(record, video=content_hash(video)), video)
         return video.replace(self.path / f"{job_id}{video.suffix}")
 
-    def write_record(self, job_id: str, record: Record, video: Path) -> None:
+    def write_record(self, job_id: str, record: VideoRecord, video: Path) -> None:
         record = replace(record, format=FORMAT, stamp=_stamp(video))
         with atomic(self._record_path(job_id)) as draft:
             draft.write_text(json.dumps(asdict(record), indent=2), encoding="utf-8")

@@ -11,9 +11,9 @@ from pathlib import Path
 from ..files import digest, read_text
 from ..graph import SEGMENT, Graph, upstream
 from . import graphs
-from .chains import Reference, with_load_reference
+from .chains import UploadedReference, with_load_reference
 from .client import AsyncClient, OnProgress, upload_name
-from .folder import FORMAT, Record, VideoFolder, take_id
+from .folder import FORMAT, VideoFolder, VideoRecord, take_id
 from .graphs import Outputs
 from .jobs import Job
 
@@ -22,7 +22,7 @@ FORMAT_1_WORKFLOWS = Path(__file__).with_name("format1_workflows.json")
 
 
 @dataclass
-class Production:
+class VideoMaker:
     """One workflow's videos in one folder."""
 
     name: str
@@ -44,7 +44,7 @@ class Production:
         arguments = {
             "prompt": "",
             "negative": job.negative and "",
-            "references": [Reference("", picture.scene) for picture in job.pictures],
+            "references": [UploadedReference("", picture.scene) for picture in job.pictures],
             "start_frame": job.start_frame and "",
             **job.numbers,
             "seed": 0 if seed is not None and 0 <= seed < 2**64 else seed,
@@ -54,7 +54,7 @@ class Production:
             self._digests[key] = _graph_digest(graphs.fill(self.template, **arguments))  # type: ignore[arg-type]
         return self._digests[key]
 
-    def finished(self, job: Job) -> Record | None:
+    def finished(self, job: Job) -> VideoRecord | None:
         """The record, if the folder holds every video of this very job and workflow, whatever the weights."""
         wanted = self.workflow_digest(job)
         record = self.folder.record(job.id)
@@ -66,7 +66,7 @@ class Production:
         whole = all(other and (other.request, other.graph) == (record.request, wanted) for other in others)
         return record if record.graph == wanted and whole else None
 
-    def has_other_weights(self, record: Record) -> bool:
+    def has_other_weights(self, record: VideoRecord) -> bool:
         return self.weights is not None and record.weights != self.weights
 
     async def make_videos(self, server: AsyncClient, job: Job, on_progress: OnProgress) -> list[Path]:
@@ -101,11 +101,13 @@ class Production:
             if (record := self.folder.record(name)) and (video := self.folder.video(name)):
                 self.folder.write_record(name, replace(record, cutouts=cutouts), video)
 
-    def _record(self, job: Job) -> Record:
+    def _record(self, job: Job) -> VideoRecord:
         names = {"workflow": self.name, "pictures": [picture.path.name for picture in job.pictures]}
-        return Record(job.request(), self.workflow_digest(job), format=FORMAT, weights=self.weights or {}, names=names)
+        return VideoRecord(
+            job.request(), self.workflow_digest(job), format=FORMAT, weights=self.weights or {}, names=names
+        )
 
-    def _migrated(self, job: Job, old: Record) -> Record | None:
+    def _migrated(self, job: Job, old: VideoRecord) -> VideoRecord | None:
         """Format 1 did not record weights, so today's are taken for them, and a later change is noticed."""
         templates = [self.template, *self._as_released]
         if not any(_graph_digest(_filled(template, job)) == old.graph for template in templates):
@@ -138,7 +140,7 @@ def _filled(template: Graph, job: Job) -> Graph:
         template,
         prompt=job.prompt,
         negative=job.negative,
-        references=[Reference(upload_name(p.path), p.scene, p.points, p.box) for p in job.pictures],
+        references=[UploadedReference(upload_name(p.path), p.scene, p.points, p.box) for p in job.pictures],
         start_frame=upload_name(job.start_frame) if job.start_frame else None,
         settings=job.settings,
         seed=job.numbers["seed"],

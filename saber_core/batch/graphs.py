@@ -12,7 +12,7 @@ from ..files import read_text
 from ..graph import ENCODE, H3, LOAD, PAD, SOCKETS, Graph, downstream, is_link, sources, title, upstream
 from ..model.family import FAMILIES, SABER
 from ..model.geometry import TOKEN, latent_shape
-from .chains import Reference, chains_of, free_ids, set_references
+from .chains import UploadedReference, chains_of, free_ids, set_references
 
 Outputs = dict[str, dict[str, Any]]
 
@@ -44,7 +44,7 @@ def fill(
     *,
     prompt: str | None = None,
     negative: str | None = None,
-    references: Sequence[Reference] | None = None,
+    references: Sequence[UploadedReference] | None = None,
     start_frame: str | None = None,
     seed: int | None = None,
     width: int | None = None,

@@ -59,7 +59,7 @@ UNSAFE_ID = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|^\.|\.$|^(con|prn|aux|nul|com
 
 
 @dataclass(frozen=True)
-class Picture:
+class ReferenceFile:
     path: Path
     scene: bool
     points: str = ""
@@ -76,7 +76,7 @@ class Job:
     id: str
     where: str
     prompt: str
-    pictures: Sequence[Picture]
+    pictures: Sequence[ReferenceFile]
     numbers: dict[str, int | None]  # seed, width, height and length
     settings: dict[str, Any] = field(default_factory=dict)  # of SETTINGS
     negative: str | None = None
@@ -156,12 +156,14 @@ def _takes(row: Row, picture_fault: Callable[[Path], str]) -> list[Job]:
     # A shot list's Scene column holds a number, which names the video together with Shot.
     numbered = [name for name in row.values("scenes") if SCENE_NUMBER.fullmatch(name)]
     pictures = [
-        Picture(path, _is_benchmark_scene(row, path), row.text(f"points{number}"), row.text(f"box{number}"))
+        ReferenceFile(path, _is_benchmark_scene(row, path), row.text(f"points{number}"), row.text(f"box{number}"))
         for number, path in enumerate(row.paths("references"), start=1)
     ]
     if any(row.cells.get(name) and int(re.sub(r"\D", "", name)) > len(pictures) for name in MARKS.keys() & row.cells):
         raise row.error(f"points or a box are given for a reference beyond its {len(pictures)}. Renumber them.")
-    pictures += [Picture(resolve_path(row.table, name), True) for name in row.values("scenes") if name not in numbered]
+    pictures += [
+        ReferenceFile(resolve_path(row.table, name), True) for name in row.values("scenes") if name not in numbered
+    ]
     if not pictures:
         raise row.error("there is no picture. Name one in a column called references or scenes.")
     start = resolve_path(row.table, name) if (name := row.text("start_frame")) else None

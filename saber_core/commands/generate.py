@@ -10,11 +10,11 @@ from typing import Any
 from tqdm import tqdm
 
 from ..batch.client import AsyncClient, OnProgress
-from ..batch.crew import Crew, warn
 from ..batch.folder import VideoFolder
-from ..batch.generate import Production
+from ..batch.generate import VideoMaker
 from ..batch.graphs import check_template, load_graph, weights_in
 from ..batch.jobs import Job, read_jobs
+from ..batch.pool import ServerPool, warn
 from ..batch.validation import faults
 from ..demo.grammar import check_prompts
 from ..errors import SaberError
@@ -48,77 +48,77 @@ def run(args: argparse.Namespace) -> int:
     if file.ignored_columns:
         warn(f"Ignoring these columns: {', '.join(file.ignored_columns)}")
 
-    crew, production = Crew(servers, args.wait), Production(Path(args.workflow).name, template, VideoFolder(args.out))
+    pool, maker = ServerPool(servers, args.wait), VideoMaker(Path(args.workflow).name, template, VideoFolder(args.out))
     for problem in file.problems:
-        crew.fail(problem)
-    with production.folder.held():
-        counts = asyncio.run((_rehearse if args.dry_run else _produce)(crew, production, file.jobs))
-    counts["failed"] = len(crew.failures)
+        pool.fail(problem)
+    with maker.folder.held():
+        counts = asyncio.run((_dry_run if args.dry_run else _make_videos)(pool, maker, file.jobs))
+    counts["failed"] = len(pool.failures)
     where = f"The cut-outs are in {args.out / 'dry-run.html'}" if args.dry_run else f"Videos are in {args.out}"
     print(", ".join(f"{count} {label}" for label, count in counts.items() if count) + f". {where}")
-    if crew.failures or counts["not run"]:
+    if pool.failures or counts["not run"]:
         warn("Mend what is reported above and run the same command again: finished jobs are skipped.")
         return 1
     return 0
 
 
-async def _produce(crew: Crew, production: Production, jobs: Sequence[Job]) -> dict[str, int]:
-    production.weights = await crew.weights(weights_in(production.template))
+async def _make_videos(pool: ServerPool, maker: VideoMaker, jobs: Sequence[Job]) -> dict[str, int]:
+    maker.weights = await pool.weights(weights_in(maker.template))
     counts = {"made": 0, "already finished": 0}
     todo, to_mend, replaced = [], set(), False
     for job in jobs:
         try:
-            record = production.finished(job)
+            record = maker.finished(job)
         except SaberError as error:
-            crew.fail(f"{job.where}: {error}")
+            pool.fail(f"{job.where}: {error}")
             continue
-        if record and not production.has_other_weights(record):
+        if record and not maker.has_other_weights(record):
             counts["already finished"] += 1
-            if all(map(production.folder.is_intact, record.cutouts)):
+            if all(map(maker.folder.is_intact, record.cutouts)):
                 continue
             to_mend.add(job.id)
         elif record:
             replaced = True
         todo.append(job)
-    if production.weights is None and counts["already finished"]:
+    if maker.weights is None and counts["already finished"]:
         warn("With no server to ask, the finished videos were not checked against its weights.")
     if replaced:
         warn("The weights have changed, so finished videos are made again. The old ones move to earlier/.")
 
     async def work(server: AsyncClient, job: Job, on_progress: OnProgress) -> None:
         if job.id in to_mend:
-            await production.mend_cutouts(server, job, on_progress)
+            await maker.mend_cutouts(server, job, on_progress)
             return
-        for video in await production.make_videos(server, job, on_progress):
+        for video in await maker.make_videos(server, job, on_progress):
             counts["made"] += 1
             tqdm.write(str(video))
             sys.stdout.flush()
 
-    left = await crew.run(todo, work)
+    left = await pool.run(todo, work)
     return counts | {"not run": len(left)}
 
 
-async def _rehearse(crew: Crew, production: Production, jobs: Sequence[Job]) -> dict[str, int]:
-    await crew.weights(weights_in(production.template))
-    descriptions = [await server.ask("object_info") for server in crew.servers]
+async def _dry_run(pool: ServerPool, maker: VideoMaker, jobs: Sequence[Job]) -> dict[str, int]:
+    await pool.weights(weights_in(maker.template))
+    descriptions = [await server.ask("object_info") for server in pool.servers]
     shots: dict[str, list[Job]] = {}
     for job in jobs:
         try:
-            graph = production.graph(job)
+            graph = maker.graph(job)
             check_prompts(graph)
             for fault in (fault for nodes in descriptions for fault in faults(graph, nodes)):
                 raise SaberError(fault)
         except SaberError as error:
-            crew.fail(f"{job.where}: {error}")
+            pool.fail(f"{job.where}: {error}")
         else:
             shots.setdefault(job.shot, []).append(job)
     drawn: dict[str, Any] = {}
 
     async def work(server: AsyncClient, job: Job, on_progress: OnProgress) -> None:
-        names, said = await production.make_cutouts(server, job, on_progress)
-        drawn[job.shot] = list(zip(job.pictures, (production.folder.records / n for n in names), said, strict=True))
+        names, said = await maker.make_cutouts(server, job, on_progress)
+        drawn[job.shot] = list(zip(job.pictures, (maker.folder.records / n for n in names), said, strict=True))
 
-    left = await crew.run([takes[0] for takes in shots.values()], work)
+    left = await pool.run([takes[0] for takes in shots.values()], work)
     ready = [(takes, drawn[shot]) for shot, takes in shots.items() if shot in drawn]
-    write_page(production.folder.path / "dry-run.html", "cutouts.html", shots=ready, problems=crew.failures)
+    write_page(maker.folder.path / "dry-run.html", "cutouts.html", shots=ready, problems=pool.failures)
     return {"ready": sum(len(takes) for takes, _ in ready), "not run": len(left)}

@@ -42,14 +42,14 @@ def _train(config: TrainConfig) -> None:
     from ..training.cache import Cache
     from ..training.loop import prepare_network, train
     from ..training.prepare import prepare_clips
-    from ..training.rehearsal import read_rehearsals
+    from ..training.sample_jobs import read_sample_jobs
     from ..training.state import check_resumable
 
     out = Path(config.out)
     micro_batch_size(config, accelerator.num_processes)
     check_resumable(out, config.recipe() if config.steps else {})
     dit, metadata = wan.read(file_for(config, "base"))
-    rehearsals = read_rehearsals(config)
+    sample_jobs = read_sample_jobs(config)
     if config.steps:
         check_device(dit, accelerator.device, config.allow_cpu)
         network, exporter = prepare_network(config, dit, metadata)
@@ -62,11 +62,11 @@ def _train(config: TrainConfig) -> None:
         with accelerator.main_process_first():
             hashes = {name: getattr(config, name) and cache.hash_of(file_for(config, name)) for name in SOURCES}
         check_resumable(out, hashes)
-        prompts = [rehearsal.job.prompt for rehearsal in rehearsals]
+        prompts = [item.job.prompt for item in sample_jobs]
         clips = prepare_clips(config, cache, vae, load_text_encoder, hashes, dit, accelerator, prompts)
         if config.steps:
             texts = {prompt: clips.text(cache.text_file(prompt, hashes["text_encoder"])) for prompt in prompts}
-            batches = {item.job.id: item.batch(texts[item.job.prompt], config.attention_mask) for item in rehearsals}
+            batches = {item.job.id: item.batch(texts[item.job.prompt], config.attention_mask) for item in sample_jobs}
             accelerator.print(train(config, network, exporter, vae, clips, accelerator, hashes, batches))
         else:
             accelerator.print(f"The cache in {cache.folder} is full. Nothing was trained.")

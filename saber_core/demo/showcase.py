@@ -8,7 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from ..batch import graphs
-from ..batch.chains import Reference
+from ..batch.chains import UploadedReference
 from ..batch.client import Client, Progress, upload_name
 from ..devices import best_device, device_name
 from ..graph import Graph
@@ -46,7 +46,7 @@ def demo_graph(photos: Sequence[Path], prompt: str | None, seed: int) -> Graph:
     template = graphs.load_graph("demo")
     if not photos:
         return graphs.fill(template, prompt=prompt, seed=seed)
-    references = [Reference(upload_name(photo)) for photo in photos]
+    references = [UploadedReference(upload_name(photo)) for photo in photos]
     return graphs.fill(template, prompt=prompt or PROMPTS[len(photos)], references=references, seed=seed)
 
 

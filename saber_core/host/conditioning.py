@@ -18,7 +18,7 @@ Conditioning = list[list[Any]]
 
 
 @dataclass(frozen=True)
-class Parcel:
+class ReferenceCond:
     """Sits in `model_conds`. A patched model unpacks it; any other calls `process_cond`, and so cannot ignore it."""
 
     references: EncodedReferences
@@ -29,11 +29,10 @@ class Parcel:
         raise SaberError(UNPATCHED)
 
 
-def attach(conditioning: Conditioning, parcel: Parcel) -> Conditioning:
-    """A copy that carries `parcel`. The original may be in the host's cache, and is left as it is."""
+def attach(conditioning: Conditioning, cond: ReferenceCond) -> Conditioning:
+    """A copy that carries `cond`. The original may be in the host's cache, and is left as it is."""
     return [
-        [text, {**extras, "model_conds": {**extras.get("model_conds", {}), KEY: parcel}}]
-        for text, extras in conditioning
+        [text, {**extras, "model_conds": {**extras.get("model_conds", {}), KEY: cond}}] for text, extras in conditioning
     ]
 
 
@@ -41,14 +40,14 @@ def resized(conditioning: Conditioning, shape: LatentShape) -> Conditioning:
     """A copy whose references suit a video of that shape."""
     entries = []
     for entry in conditioning:
-        parcel = entry[1].get("model_conds", {}).get(KEY)
-        entries += attach([entry], replace(parcel, references=parcel.at_size(shape))) if parcel else [entry]
+        cond = entry[1].get("model_conds", {}).get(KEY)
+        entries += attach([entry], replace(cond, references=cond.at_size(shape))) if cond else [entry]
     return entries
 
 
 def carried_by(entry: Mapping[str, Any]) -> EncodedReferences | None:
-    parcel = entry.get("model_conds", {}).get(KEY)
-    return parcel and parcel.references
+    cond = entry.get("model_conds", {}).get(KEY)
+    return cond and cond.references
 
 
 def first_carried(entries: Iterable[Mapping[str, Any]]) -> EncodedReferences | None:

@@ -19,7 +19,7 @@ from .wiring import Origin
 
 
 @dataclass(frozen=True)
-class Wired:
+class WiredInput:
     """A tensor, and the loader that it came straight from, if any."""
 
     value: Tensor
@@ -27,7 +27,14 @@ class Wired:
 
 
 def segment(
-    image: Wired, mask: Wired | None, mask_marks: str, mode: str, segmenter: Any, points: str, box: str, split: bool
+    image: WiredInput,
+    mask: WiredInput | None,
+    mask_marks: str,
+    mode: str,
+    segmenter: Any,
+    points: str,
+    box: str,
+    split: bool,
 ) -> tuple[Tensor, list[str]]:
     """`[B, H, W, C]` to `[N, h, w, 4]`, and how each subject was found."""
     check_limit(len(image.value))
@@ -50,7 +57,7 @@ def segment(
     return stacked([cutout.image for cutout in cutouts]), [cutout.how for cutout in cutouts]
 
 
-def _meaning(mask: Wired | None, mask_marks: str) -> str:
+def _meaning(mask: WiredInput | None, mask_marks: str) -> str:
     """Load Image's MASK is an ordinary file's transparency. Any other is left as `auto`, which means the subject."""
     is_transparency = mask and mask.origin and not is_painted(mask.origin.path)
     return "background" if mask_marks == "auto" and is_transparency else mask_marks

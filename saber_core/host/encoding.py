@@ -26,7 +26,7 @@ SAME_SHAPE = 0.03
 
 
 @dataclass(frozen=True, eq=False)
-class Encoder:
+class ReferenceEncoder:
     vae: Any
     family: Family
     references: Sequence[Reference]

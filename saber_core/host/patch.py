@@ -70,7 +70,7 @@ def base_note(model: Any) -> str:
 
 
 def _unpack_references(executor: Any, noise: Tensor, *args: Any, **kwargs: Any) -> Any:
-    """Once a run, before the weights load: check it, and turn each parcel into conds that the host can batch."""
+    """Once a run, before the weights load: check it, and turn each ReferenceCond into conds that the host can batch."""
     guider = executor.class_obj
     model = guider.model_patcher
     family = family_of(model)

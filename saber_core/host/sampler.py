@@ -20,7 +20,7 @@ from ..sampling import draft
 from ..sampling.guidance import Guidance
 from ..sampling.schedule import steps_to_take
 from .checks import check_references
-from .conditioning import Conditioning, Parcel, attach, carried_by, first_carried, resized
+from .conditioning import Conditioning, ReferenceCond, attach, carried_by, first_carried, resized
 from .latents import WAN
 from .patch import base_note, family_of, file_of
 from .solver import Solver, Stage
@@ -86,7 +86,7 @@ def sample(
 def _passes(positive: Conditioning, negative: Conditioning) -> dict[str, Conditioning]:
     carried = first_carried(extras for _, extras in negative)
     assert carried is not None
-    return {"positive": positive, "negative": negative, "none": attach(negative, Parcel(carried.absent()))}
+    return {"positive": positive, "negative": negative, "none": attach(negative, ReferenceCond(carried.absent()))}
 
 
 def _after_small_steps(solver: Solver, whole: Stage, steps: int) -> Stage:

@@ -23,7 +23,7 @@ from ..references.sam.hints import Hints
 if TYPE_CHECKING:
     from segment_anything.modeling import Sam
 
-    from ..references.sam.picture import Picture
+    from ..references.sam.embedded import EmbeddedPicture
 
 FOLDER = "sams"
 WORKING_MEMORY = 2**30  # float32 activations of ViT-H, with room to spare
@@ -55,7 +55,7 @@ class SamSegmenter:
     def segment(self, image: Tensor, hints: Hints, split: bool = False) -> Found:
         """`[H, W, 3]` to bool masks `[H, W]` on the CPU, of which there may be none."""
         from ..references.sam.clicks import choose
-        from ..references.sam.picture import to_mask, to_sam_size
+        from ..references.sam.embedded import to_mask, to_sam_size
 
         pixels = to_sam_size(image).cpu()
         if (pixels - pixels[0, 0]).abs().max() < FLAT:  # SAM would invent an outline
@@ -63,14 +63,14 @@ class SamSegmenter:
         logits, left_out = choose(self._picture(pixels), hints, split)
         return Found([mask for one in logits if (mask := to_mask(one, *image.shape[:2])).any()], left_out)
 
-    def _picture(self, pixels: Tensor) -> "Picture":
-        from ..references.sam.picture import Picture, embed
+    def _picture(self, pixels: Tensor) -> "EmbeddedPicture":
+        from ..references.sam.embedded import EmbeddedPicture, embed
 
         # SAM's plain torch layers cannot fetch offloaded weights, so it is loaded whole.
         comfy.model_management.load_models_gpu([self.patcher], memory_required=WORKING_MEMORY, force_full_load=True)
         key = pixels.shape, digest(pixels.numpy().tobytes())
         embedding = self.embeddings.get(key, lambda: embed(self.sam, pixels).cpu())
-        return Picture(self.sam, pixels, embedding, check_cancel)
+        return EmbeddedPicture(self.sam, pixels, embedding, check_cancel)
 
 
 def register_folder() -> None:

@@ -53,7 +53,7 @@ def train(
     clips: Clips,
     accelerator: Accelerator,
     sources: Mapping[str, str],
-    rehearsals: Mapping[str, Batch] | None = None,
+    sample_jobs: Mapping[str, Batch] | None = None,
 ) -> Path:
     """Trains, or resumes, up to `config.steps`. `sources` identify the files that the run started from."""
     out, device = Path(config.out), accelerator.device
@@ -62,7 +62,7 @@ def train(
     if (done := saved.step) > config.steps:
         raise SaberError(f"steps is {config.steps}, but {out} has already done {done}. Raise it.")
     training, held_out = split(clips, config, saved.held_out)
-    record = state.Record(done, settings, dict(clips.names), [clips.names[index][0] for index in held_out])
+    record = state.RunRecord(done, settings, dict(clips.names), [clips.names[index][0] for index in held_out])
 
     bf16 = config.precision == "bf16" or (config.precision == "auto" and device.type != "cpu")
     model = distribute(network, accelerator, config.sharding == "fsdp", bf16)
@@ -83,8 +83,8 @@ def train(
     ):
         if not done:
             monitor.held_out_loss(0, held_out)
-            if rehearsals:
-                monitor.sample(0, training[0], rehearsals)
+            if sample_jobs:
+                monitor.sample(0, training[0], sample_jobs)
         for step in range(done + 1, config.steps + 1):
             monitor.record(step, *take_step(config, step, objective, batches, optimizers, accelerator))
             stopping = stop.is_made() and step < config.steps
@@ -100,7 +100,7 @@ def train(
                     raise Stopped(f"stopped, and saved at step {step}. The same command goes on from there.")
                 monitor.held_out_loss(step, held_out)
             if config.sample_every and step % config.sample_every == 0:
-                monitor.sample(step, (held_out or training)[0], rehearsals or {})
+                monitor.sample(step, (held_out or training)[0], sample_jobs or {})
     accelerator.wait_for_everyone()
     return out / state.RESULT
 

@@ -30,7 +30,7 @@ LABELS = ["first frame", *(f"reference {number + 1}" for number in range(REFEREN
 
 
 @dataclass(frozen=True)
-class Drawn:
+class ShotPreview:
     shot: Shot
     strip: Path
     frame_bytes: int
@@ -40,10 +40,10 @@ class Drawn:
         return math.prod(self.shot.framing.box[2:]) < 0.9 * math.prod(self.shot.framing.size)
 
 
-def draw_shots(footage: Footage, config: TrainConfig, folder: Path) -> list[Drawn]:
+def draw_shots(footage: Footage, config: TrainConfig, folder: Path) -> list[ShotPreview]:
     """A strip of each shot's first frame and masked references. A video that fails joins the footage's problems."""
     folder.mkdir(parents=True, exist_ok=True)
-    rng, drawn = np.random.default_rng(config.seed), list[Drawn]()
+    rng, drawn = np.random.default_rng(config.seed), list[ShotPreview]()
     for video, shots in tqdm(by_video(footage.shots).items(), "drawing shots", delay=1):
         picks = [sorted({shot.clips[0][0], *rng.choice(shot.clips[0], REFERENCES).tolist()}) for shot in shots]
         clips = [(ticks, shot.framing) for ticks, shot in zip(picks, shots, strict=True)]
@@ -58,13 +58,13 @@ def draw_shots(footage: Footage, config: TrainConfig, folder: Path) -> list[Draw
                 Image.fromarray(to_bytes(sheet(pictures, LABELS, side=240, columns=len(LABELS)))).save(
                     strip, quality=90
                 )
-                drawn.append(Drawn(shots[number], strip, len(pack_frames(frames[:1])[0])))
+                drawn.append(ShotPreview(shots[number], strip, len(pack_frames(frames[:1])[0])))
         except SaberError as error:
             footage.problems.append(Problem(str(video), str(error)))
     return drawn
 
 
-def totals(footage: Footage, drawn: list[Drawn], config: TrainConfig) -> dict[str, str]:
+def totals(footage: Footage, drawn: list[ShotPreview], config: TrainConfig) -> dict[str, str]:
     clips = [(item, ticks) for item in drawn for ticks in item.shot.clips]
     stills = sum(is_still(item.shot.entry.video) for item in drawn)
     used = (sum(len(ticks) for _, ticks in clips) - stills) / config.fps
@@ -80,14 +80,14 @@ def totals(footage: Footage, drawn: list[Drawn], config: TrainConfig) -> dict[st
     }
 
 
-def write_pages(first: Path, drawn: list[Drawn], **values: Any) -> None:
+def write_pages(first: Path, drawn: list[ShotPreview], **values: Any) -> None:
     parts = [drawn[start : start + SHOTS_ON_A_PAGE] for start in range(0, len(drawn), SHOTS_ON_A_PAGE)]
     pages = [first, *(first.with_suffix("") / f"page-{number}.html" for number in range(2, len(parts) + 1))]
     for page, part in zip(pages, parts, strict=True):
         write_page(page, "shots.html", drawn=part, pages=pages, current=page, **values)
 
 
-def write_sheet(path: Path, drawn: list[Drawn]) -> None:
+def write_sheet(path: Path, drawn: list[ShotPreview]) -> None:
     """A few of the strips in one picture."""
     chosen = drawn[:: math.ceil(len(drawn) / SHOTS_ON_THE_SHEET)]
     with atomic(path) as draft:

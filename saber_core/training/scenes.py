@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import SaberError
-from .video import Box, Timed, decoding, filtering
+from .video import Box, TimedFrame, decoding, filtering
 
 SCAN_SIDE = 256
 CUT_SCORE = 6.0
@@ -55,7 +55,7 @@ def find_scenes(path: Path) -> list[Scene]:
     return scenes
 
 
-def _scene(first: Timed, last: Timed, mean: np.ndarray) -> Scene:
+def _scene(first: TimedFrame, last: TimedFrame, mean: np.ndarray) -> Scene:
     """From its mean frame, in which compression's ripples in a bar cancel."""
     lit, frame = mean.max(axis=-1) > BLACK, first.frame
     top, left = _bar(lit[:, lit.any(axis=0)], frame.height), _bar(lit[lit.any(axis=1)].T, frame.width)

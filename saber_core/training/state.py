@@ -37,7 +37,7 @@ def saves_in(out: Path) -> list[Path]:
 
 
 @dataclass(frozen=True)
-class Record:
+class RunRecord:
     """What a save says of its run."""
 
     step: int = 0
@@ -47,7 +47,7 @@ class Record:
     held_out: list[str] | None = None
     """Those clips' hashes."""
 
-    def changes_from(self, saved: "Record") -> list[str]:
+    def changes_from(self, saved: "RunRecord") -> list[str]:
         """In words."""
         defaults = {name: item.default for name, item in FIELDS.items() if name in ADDED_IN_FORMAT_2}
         was = {**defaults, **saved.settings}
@@ -68,17 +68,17 @@ class Record:
         return said + [f"{len(names)} clip(s) {how}: {listed[how]}." for how, names in groups.items() if names]
 
 
-def check_resumable(out: Path, settings: Mapping[str, Any]) -> Record:
+def check_resumable(out: Path, settings: Mapping[str, Any]) -> RunRecord:
     """The last save's record, after checking that these of the run's settings allow it to go on."""
     saves = saves_in(out)
     if not saves:
         if (out / RESULT).exists():
             raise SaberError(f"out: {out} holds {RESULT} but no state to resume from. Choose another folder.")
-        return Record()
+        return RunRecord()
     try:
         entry = json.loads((saves[-1] / RECORD).read_bytes())
         version = int(entry.pop("format"))
-        record = Record(**entry) if version <= FORMAT else Record()
+        record = RunRecord(**entry) if version <= FORMAT else RunRecord()
         saved = dict(record.settings)
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise _damaged(saves[-1] / RECORD, error) from None
@@ -104,7 +104,7 @@ def _damaged(path: Path, error: BaseException) -> SaberError:
 
 def save(
     out: Path,
-    record: Record,
+    record: RunRecord,
     network: nn.Module,
     optimizers: Sequence[Optimizer],
     accelerator: Accelerator,

@@ -37,7 +37,7 @@ class Framing(NamedTuple):
     size: tuple[int, int]
 
 
-class Timed(NamedTuple):
+class TimedFrame(NamedTuple):
     frame: av.VideoFrame
     start: float
     end: float
@@ -57,7 +57,7 @@ def bucket(aspect: float, config: TrainConfig) -> tuple[int, int]:
 
 
 @contextmanager
-def decoding(path: Path) -> Iterator[Iterator[Timed]]:
+def decoding(path: Path) -> Iterator[Iterator[TimedFrame]]:
     """The frames, each with the seconds in which it is on show. Timestamps keep the speed of variable-rate footage."""
     try:
         # A file object, so that FFmpeg never reads a name as a URL or a pattern.
@@ -140,14 +140,14 @@ def _converted(frame: av.VideoFrame, framing: Framing) -> np.ndarray:
     return np.rot90(_converters.get((kind, steps), lambda: filtering(frame, *steps))(frame).to_ndarray(), turns)
 
 
-def _timed(frames: Iterator[av.VideoFrame], rate: float, pixel_aspect: float) -> Iterator[Timed]:
+def _timed(frames: Iterator[av.VideoFrame], rate: float, pixel_aspect: float) -> Iterator[TimedFrame]:
     previous, first, shown = None, None, 0.0
     for index, frame in enumerate(frames):
         stamp = index / rate if frame.time is None else frame.time
         first = stamp if first is None else first
         time = max(shown, stamp - first)
         if previous is not None:
-            yield Timed(previous, shown, time, pixel_aspect)
+            yield TimedFrame(previous, shown, time, pixel_aspect)
         previous, shown = frame, time
     if previous is not None:
-        yield Timed(previous, shown, shown + 1 / rate, pixel_aspect)
+        yield TimedFrame(previous, shown, shown + 1 / rate, pixel_aspect)

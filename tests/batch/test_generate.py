@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw
 from safetensors.torch import save_file
 
 from saber_r2v.saber_core.batch import graphs
-from saber_r2v.saber_core.batch.chains import Reference
+from saber_r2v.saber_core.batch.chains import UploadedReference
 from saber_r2v.saber_core.batch.client import AsyncClient, Client, ServerLostError
 from saber_r2v.saber_core.batch.folder import VideoFolder
 from saber_r2v.saber_core.commands.cli import main
@@ -36,7 +36,7 @@ def small(name="demo", steps=2, **values):
 
 
 def robot(steps, seed=0):
-    return small(steps=steps, references=[Reference("saber_robot_front.png")], seed=seed)
+    return small(steps=steps, references=[UploadedReference("saber_robot_front.png")], seed=seed)
 
 
 def lengthy():

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from saber_r2v.saber_core.batch import graphs
-from saber_r2v.saber_core.batch.chains import Reference, with_load_reference
+from saber_r2v.saber_core.batch.chains import UploadedReference, with_load_reference
 from saber_r2v.saber_core.batch.generate import FORMAT_1_WORKFLOWS
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.graph import H3, LOAD, PAD, SEGMENT
@@ -38,7 +38,7 @@ def test_a_job_replaces_every_picture_of_a_template(name, kinds):
     template = graphs.load_graph(name)
     graphs.check_template(template)
     untouched = copy.deepcopy(template)
-    references = [Reference(f"{index}.png", scene=kind == "B") for index, kind in enumerate(kinds)]
+    references = [UploadedReference(f"{index}.png", scene=kind == "B") for index, kind in enumerate(kinds)]
     if name == "stock_vace" and len(kinds) > 1:
         with pytest.raises(SaberError, match="takes one picture"):
             graphs.fill(template, references=references)
@@ -64,7 +64,7 @@ def test_a_job_replaces_every_picture_of_a_template(name, kinds):
 
 
 def test_a_row_sets_the_negative_prompt_sampler_inputs_marks_and_a_start_frame():
-    settings, references = {"cfg": 2.5, "speed": "draft", "strengths": "2"}, [Reference("a.png", points="1,2")]
+    settings, references = {"cfg": 2.5, "speed": "draft", "strengths": "2"}, [UploadedReference("a.png", points="1,2")]
     graph = graphs.fill(
         graphs.load_graph("demo"), negative="no", start_frame="s.png", references=references, settings=settings
     )
@@ -77,7 +77,7 @@ def test_a_row_sets_the_negative_prompt_sampler_inputs_marks_and_a_start_frame()
 
 
 def test_load_image_gives_way_to_load_reference():
-    graph = graphs.fill(RELEASED["demo"], references=[Reference("a.heic")])
+    graph = graphs.fill(RELEASED["demo"], references=[UploadedReference("a.heic")])
     with_load_reference(graph)
     assert nodes(graph, LOAD) == [{"image": "a.heic"}] and "mask" not in nodes(graph, SEGMENT)[0]
 
@@ -94,7 +94,7 @@ def test_what_was_said_of_the_sample_picture_goes_with_it():
     (segment,) = nodes(template, SEGMENT)
     segment.update(points="5,5", box="0,0,9,9", mask_marks="subject")
     template["preview"] = {"class_type": "PreviewImage", "inputs": {"images": segment["image"]}}
-    graph = graphs.fill(template, references=[Reference("a.png")])
+    graph = graphs.fill(template, references=[UploadedReference("a.png")])
     (segment,) = nodes(graph, SEGMENT)
     assert (segment["points"], segment["box"], segment["mask_marks"]) == ("", "", "auto")
     assert nodes(graph, LOAD) == [{"image": "a.png"}] and "preview" not in graph
@@ -107,16 +107,18 @@ def test_a_muted_reference_and_a_custom_sampler():
     del sampler["seed"]
     sampler["noise"] = ["noise", 0]
     template["noise"] = {"class_type": "RandomNoise", "inputs": {"noise_seed": 0}}
-    graph = graphs.fill(template, references=[Reference("a.png")], seed=3)
+    graph = graphs.fill(template, references=[UploadedReference("a.png")], seed=3)
     assert len(nodes(graph, SEGMENT)) == 1 and nodes(graph, "RandomNoise") == [{"noise_seed": 3}]
 
 
 def test_a_subject_is_never_sent_whole_by_a_workflow_that_cannot_cut_it_out():
     template = graphs.load_graph("demo")
     nodes(template, *graphs.SOCKETS)[0]["references.reference0"] = nodes(template, SEGMENT)[0]["image"]
-    assert chains(graphs.fill(template, references=[Reference("a.png", scene=True)])) == [{LOAD: {"image": "a.png"}}]
+    assert chains(graphs.fill(template, references=[UploadedReference("a.png", scene=True)])) == [
+        {LOAD: {"image": "a.png"}}
+    ]
     with pytest.raises(SaberError, match="cannot prepare a subject"):
-        graphs.fill(template, references=[Reference("a.png")])
+        graphs.fill(template, references=[UploadedReference("a.png")])
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from saber_r2v.benchmarks import studio, trials
+from saber_r2v.benchmarks import demo_runner, trials
 from saber_r2v.saber_core.commands.cli import main
 from saber_r2v.saber_core.demo import loader as demo
 from saber_r2v.saber_core.demo.assets import WEIGHTS
-from saber_r2v.saber_core.demo.build.clips import UNSEEN, draw_shot
+from saber_r2v.saber_core.demo.build.clips import UNSEEN, draw_animation
 from saber_r2v.saber_core.demo.grammar import parse
 from saber_r2v.saber_core.demo.settings import FRAMES, SIDE
 from saber_r2v.saber_core.demo.text import embed
@@ -18,7 +18,7 @@ def test_unseen_subjects_are_kept_and_shuffled_references_score_at_chance():
 
     def identity(shown):
         jobs = [trials.single(n, references=[trials.reference(m)], settings={"steps": 4}) for n, m in enumerate(shown)]
-        return trials.score(studio.Studio().make(jobs)).identity
+        return trials.score(demo_runner.DemoRunner().make(jobs)).identity
 
     assert identity(range(12)) >= 0.75
     assert identity(range(7, 19)) <= 1 / 12
@@ -33,13 +33,15 @@ def test_a_colour_is_bound_to_its_place():
 
 
 def test_the_codec_keeps_a_moving_clip_also_between_its_keyframes(as_a_node):
-    shots = [draw_shot(np.random.default_rng([UNSEEN, seed]), SIDE) for seed in range(6)]
+    animations = [draw_animation(np.random.default_rng([UNSEEN, seed]), SIDE) for seed in range(6)]
     vae = demo.load_vae()
-    for shot in shots:
-        video = torch.tensor(np.stack([shot.render(time) for time in np.linspace(0, 1, FRAMES)])) / 255
+    for animation in animations:
+        video = torch.tensor(np.stack([animation.render(time) for time in np.linspace(0, 1, FRAMES)])) / 255
         latent = vae.encode(video)
         assert latent.shape == (1, 16, 5, SIDE // 8, SIDE // 8)
-        assert -10 * (vae.decode(latent)[0] - video).square().mean().log10() > (22 if shot.motion == "turning" else 27)
+        assert -10 * (vae.decode(latent)[0] - video).square().mean().log10() > (
+            22 if animation.motion == "turning" else 27
+        )
 
 
 def test_the_weights_fit_in_12_mb():

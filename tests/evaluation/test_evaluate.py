@@ -13,7 +13,7 @@ import pytest
 from PIL import Image, ImageDraw
 from playwright.sync_api import sync_playwright
 
-from saber_r2v.saber_core.batch.folder import Record, VideoFolder
+from saber_r2v.saber_core.batch.folder import VideoFolder, VideoRecord
 from saber_r2v.saber_core.batch.jobs import read_jobs
 from saber_r2v.saber_core.commands.cli import main
 from saber_r2v.saber_core.errors import SaberError
@@ -161,7 +161,7 @@ def test_two_runs_side_by_side(tmp_path, monkeypatch, capsys):
     for job, name in zip(read_jobs(Path("jobs.csv")).jobs, ["cat", "coffee", "cat"], strict=True):
         cutout(name).save("cutout.png")
         cutouts = [folder.keep_cutout(Path("cutout.png"))] * len(job.pictures)
-        record = Record(job.request(), "", cutouts=cutouts)
+        record = VideoRecord(job.request(), "", cutouts=cutouts)
         folder.add(job.id, record, save(video(cutout(name), [0, 4]), Path("new.mp4")))
     for name in ("cat #1", "cup"):
         save(video(cutout("astronaut"), [20, 20]), other / f"{name}.mp4")

@@ -12,13 +12,13 @@ import pytest
 from PIL import Image
 
 from saber_r2v.saber_core.batch import graphs
-from saber_r2v.saber_core.batch.chains import Reference
+from saber_r2v.saber_core.batch.chains import UploadedReference
 from saber_r2v.saber_core.batch.client import Client
 from saber_r2v.saber_core.errors import SaberError
 
 
 def small(**sampler):
-    robot = [Reference("saber_robot_front.png")]
+    robot = [UploadedReference("saber_robot_front.png")]
     graph = graphs.fill(graphs.load_graph("demo"), width=64, height=64, length=5, references=robot)
     inputs_of(graph, "SaberSampler").update({"steps": 3, **sampler})
     return graph
@@ -137,7 +137,7 @@ def test_the_routes_serve_only_what_the_server_lists(server):
 
 def test_a_misread_prompt_is_refused_before_sam_runs(server):
     graph, started = (
-        graphs.fill(small(), prompt="a cat chasing a dog", references=[Reference("saber_launch_pad.jpg")]),
+        graphs.fill(small(), prompt="a cat chasing a dog", references=[UploadedReference("saber_launch_pad.jpg")]),
         [],
     )
     with pytest.raises(SaberError, match="Segment Reference: the demo cannot read the prompt"):

@@ -8,8 +8,8 @@ from transformers import SamConfig, SamModel
 
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.references.sam.attention import FusedAttention
+from saber_r2v.saber_core.references.sam.embedded import CELL, SIDE, to_mask, to_sam_size
 from saber_r2v.saber_core.references.sam.masks import centrality, surrounds, tidy
-from saber_r2v.saber_core.references.sam.picture import CELL, SIDE, to_mask, to_sam_size
 from saber_r2v.saber_core.references.sam.weights import build_sam
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from saber_r2v.saber_core.commands import train as train_command
 from saber_r2v.saber_core.commands.training_flags import config_from
-from saber_r2v.saber_core.demo.build.clips import UNSEEN, draw_shot
+from saber_r2v.saber_core.demo.build.clips import UNSEEN, draw_animation
 from saber_r2v.saber_core.training import shots
 from saber_r2v.saber_core.training.cache import Cache
 from saber_r2v.saber_core.training.index import Entry, read_index
@@ -43,7 +43,7 @@ def clock(count, width=64, height=48, step=4):
 
 def write_clips(folder, count, side=64, frames=9, tint=(1, 1, 1)):
     for number in range(count):
-        shot = draw_shot(np.random.default_rng([UNSEEN, number, 99]), side)
+        shot = draw_animation(np.random.default_rng([UNSEEN, number, 99]), side)
         video = np.stack([shot.render(time) for time in np.linspace(0, 1, frames)]) * np.array(tint)
         write_video(folder / f"{number}.mp4", video.astype(np.uint8))
         (folder / f"{number}.txt").write_text(f"a {shot.actors[0].subject.colour} subject {shot.motion}")

@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from saber_r2v.nodes.loaders import SaberLoadDemo
 from saber_r2v.saber_core.commands.cli import main
-from saber_r2v.saber_core.demo.build.clips import UNSEEN, draw_shot
+from saber_r2v.saber_core.demo.build.clips import UNSEEN, draw_animation
 from saber_r2v.saber_core.launch.paths import PACK
 from saber_r2v.saber_core.training import overview, shots
 from saber_r2v.saber_core.training.augment import Masking, masked_reference
@@ -138,7 +138,7 @@ def test_mirroring_is_a_setting(mirror, share):
 def test_from_untidy_footage_to_an_adapter_that_learns_and_loads(models, tmp_path, capsys, monkeypatch):
     """The documented commands, on a new kind of subject: the demo's world in red light."""
     data, out = tmp_path / "data", tmp_path / "run"
-    takes = [draw_shot(np.random.default_rng([UNSEEN, number, 99]), 64) for number in range(16)]
+    takes = [draw_animation(np.random.default_rng([UNSEEN, number, 99]), 64) for number in range(16)]
     videos = [
         (np.stack([shot.render(t) for t in np.linspace(0, 1, 9)]) * (1, 0.3, 0.3)).astype(np.uint8) for shot in takes
     ]

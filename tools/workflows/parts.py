@@ -11,7 +11,7 @@ GREY, RED, BLUE, GREEN, PURPLE, AMBER = "#999999", "#c06a6a", "#3f789e", "#4f8a5
 
 
 @dataclass(frozen=True)
-class Picture:
+class SamplePicture:
     file: str
     is_scene: bool = False
 
@@ -26,12 +26,12 @@ class Models:
 
 
 @dataclass(frozen=True)
-class Prompt:
+class PromptNodes:
     positive: Node
     negative: Node
 
     @classmethod
-    def of(cls, models: Models, positive: str, negative: str) -> "Prompt":
+    def of(cls, models: Models, positive: str, negative: str) -> "PromptNodes":
         return cls(
             Node("CLIPTextEncode", "Positive Prompt", clip=models.clip, text=positive),
             Node("CLIPTextEncode", "Negative Prompt", clip=models.clip, text=negative),
@@ -47,7 +47,7 @@ class Prompt:
 
 
 def reference_rows(
-    pictures: Sequence[Picture], models: Models, mode: str = "subject", pad: dict[str, Any] | None = None
+    pictures: Sequence[SamplePicture], models: Models, mode: str = "subject", pad: dict[str, Any] | None = None
 ) -> list[list[Node]]:
     """For each picture: Load Reference, Segment Reference in `mode` and, where `pad` is given, Pad/Resize."""
     rows = []
@@ -72,7 +72,7 @@ def conditioned(node: Node) -> dict[str, Output]:
 
 
 def saber_sampling(
-    models: Models, prompt: Prompt, rows: list[list[Node]], settings: Settings, seed: int, **changes: Any
+    models: Models, prompt: PromptNodes, rows: list[list[Node]], settings: Settings, seed: int, **changes: Any
 ) -> list[Node]:
     """Encode References and the sampler, with the settings written out. `changes` are for the sampler."""
     references = sockets("references.reference", rows)

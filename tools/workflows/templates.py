@@ -7,11 +7,11 @@ from ...saber_core.demo.settings import SAMPLING
 from ...saber_core.model import family
 from ...saber_core.model.family import Settings
 from . import downloads as files
-from . import shots
+from . import examples
 from .downloads import SAM
+from .examples import IN_A_SCENE, ONE_SUBJECT, THREE_SUBJECTS, TWO_VIEWS, WAN_NEGATIVE, Example
 from .graph import Download, NewEachRun, Node, Template
-from .parts import Models, Page, Prompt, conditioned, reference_rows, saber_sampling, sockets
-from .shots import IN_A_SCENE, ONE_SUBJECT, THREE_SUBJECTS, TWO_VIEWS, WAN_NEGATIVE, Shot
+from .parts import Models, Page, PromptNodes, conditioned, reference_rows, saber_sampling, sockets
 
 SEED = NewEachRun(0)
 FIRST_CHOICE = "bernini_1.3b_multi_subject_start_here"
@@ -108,15 +108,17 @@ SABER = Weights(
 )
 
 
-def demo_page(name: str, shot: Shot) -> tuple[Page, Prompt]:
+def demo_page(name: str, example: Example) -> tuple[Page, PromptNodes]:
     loader, segmenter = Node("SaberLoadDemo"), Node("SaberLoadSAM", sam_name=SAM)
     models = Models([loader, segmenter], loader[0], loader[1], loader[2], segmenter[0])
-    prompt, rows = Prompt.of(models, shot.text, ""), reference_rows(shot.pictures, models)
-    return Page(name, f"Demo model: {shot.title}", DEMO_NOTE.format(tip=shot.tip), models, prompt.nodes, rows), prompt
+    prompt, rows = PromptNodes.of(models, example.text, ""), reference_rows(example.pictures, models)
+    return Page(
+        name, f"Demo model: {example.title}", DEMO_NOTE.format(tip=example.tip), models, prompt.nodes, rows
+    ), prompt
 
 
-def demo(name: str, shot: Shot) -> Template:
-    page, prompt = demo_page(name, shot)
+def demo(name: str, example: Example) -> Template:
+    page, prompt = demo_page(name, example)
     return page.decoding(saber_sampling(page.models, prompt, page.rows, SAMPLING, seed=0))
 
 
@@ -125,7 +127,7 @@ def demo_continue(name: str) -> Template:
         "The second shot begins with the first one's last five frames, as `start_frames`, and has the same reference. "
         "This small model can only go on with the same motion."
     )
-    page, prompt = demo_page(name, Shot("a shot, continued", [shots.FRONT], "a robot moving right, on sand", tip))
+    page, prompt = demo_page(name, Example("a shot, continued", [examples.FRONT], "a robot moving right, on sand", tip))
     models = page.models
     first = saber_sampling(models, prompt, page.rows, SAMPLING, seed=0)
     opening = Node("VAEDecode", samples=first[-1][0], vae=models.vae)
@@ -139,22 +141,22 @@ def demo_continue(name: str) -> Template:
     return page.assemble([*first, opening, last_five, *second], finish)
 
 
-def wan_page(name: str, weights: Weights, shot: Shot, *model: Node, pad: Any = None) -> tuple[Page, Prompt]:
+def wan_page(name: str, weights: Weights, example: Example, *model: Node, pad: Any = None) -> tuple[Page, PromptNodes]:
     """`model` is a loader and what patches it."""
     clip, vae = Node("CLIPLoader", clip_name=files.UMT5, type="wan"), Node("VAELoader", vae_name=files.VAE)
-    note = f"{weights.note}\n\n{shot.tip}"
+    note = f"{weights.note}\n\n{example.tip}"
     if weights is REFALIGN:
         segmenter = Node("LoadBackgroundRemovalModel", bg_removal_name=files.BIREFNET)
     else:
         segmenter, note = Node("SaberLoadSAM", sam_name=SAM), f"{note}\n\n{SAVE_SAM}"
     models = Models([*model, clip, vae, segmenter], model[-1][0], clip[0], vae[0], segmenter[0])
-    prompt = Prompt.of(models, weights.family.prompt_prefix + shot.prompt(weights.naming), weights.negative)
-    rows = reference_rows(shot.pictures, models, weights.mode, pad)
-    return Page(name, f"{weights.title}: {shot.title}", note, models, prompt.nodes, rows), prompt
+    prompt = PromptNodes.of(models, weights.family.prompt_prefix + example.prompt(weights.naming), weights.negative)
+    rows = reference_rows(example.pictures, models, weights.mode, pad)
+    return Page(name, f"{weights.title}: {example.title}", note, models, prompt.nodes, rows), prompt
 
 
-def full_size(name: str, weights: Weights, shot: Shot, *model: Node, **sampler: Any) -> Template:
-    page, prompt = wan_page(name, weights, shot, *model or [weights.loader()])
+def full_size(name: str, weights: Weights, example: Example, *model: Node, **sampler: Any) -> Template:
+    page, prompt = wan_page(name, weights, example, *model or [weights.loader()])
     return page.decoding(saber_sampling(page.models, prompt, page.rows, weights.settings, SEED, **sampler))
 
 
@@ -257,13 +259,13 @@ def stock_h3(name: str) -> Template:
 TEMPLATES = [
     demo(
         "demo",
-        Shot("one subject", [shots.CAT], "a cat moving right, on water", f"Load a photo and press Run. {CLICK}"),
+        Example("one subject", [examples.CAT], "a cat moving right, on water", f"Load a photo and press Run. {CLICK}"),
     ),
     demo(
         "demo_multi_subject",
-        Shot(
+        Example(
             "two subjects",
-            [shots.CUP, shots.FRONT],
+            [examples.CUP, examples.FRONT],
             "a red cup on the left and a blue robot on the right, moving up, on snow",
             "Name one subject in the prompt for each reference, up to three. Mute a Load Reference to leave it out.",
         ),
@@ -271,7 +273,7 @@ TEMPLATES = [
     demo("demo_multi_view", replace(TWO_VIEWS, text="a robot turning around, on sand")),
     demo(
         "demo_scene",
-        replace(IN_A_SCENE, pictures=[shots.FRONT, shots.LAUNCH_PAD], text="a robot moving left, in the scene"),
+        replace(IN_A_SCENE, pictures=[examples.FRONT, examples.LAUNCH_PAD], text="a robot moving left, in the scene"),
     ),
     demo_continue("demo_continue"),
     full_size(FIRST_CHOICE, BERNINI, THREE_SUBJECTS),

@@ -61,7 +61,7 @@ class Actor:
 
 
 @dataclass(frozen=True)
-class Shot:
+class Animation:
     actors: list[Actor]
     motion: str
     background: str
@@ -92,7 +92,7 @@ class Shot:
         return Prompt(mentions, self.motion if motion else None, self.background if background else None)
 
 
-def draw_shot(rng: Generator, side: int) -> Shot:
+def draw_animation(rng: Generator, side: int) -> Animation:
     count = int(rng.choice([1, 2, 3], p=(0.55, 0.33, 0.12)))
     motion, background = draw_setting(rng)
     low, high = np.multiply(SIZES[count], IN_A_SCENE if background == "scene" else 1)
@@ -107,7 +107,7 @@ def draw_shot(rng: Generator, side: int) -> Shot:
         for colour, (place, x) in zip(colours, LAYOUTS[count].items(), strict=False)
     ]
     behind = draw_scene(rng, side) if background == "scene" else backdrop(background, side, side)
-    return Shot(actors, motion, background, behind, side * TRAVEL[count])
+    return Animation(actors, motion, background, behind, side * TRAVEL[count])
 
 
 def draw_setting(rng: Generator) -> tuple[str, str]:
@@ -132,14 +132,14 @@ class ProceduralClips:
 
     def load(self, index: int) -> Clip:
         rng = np.random.default_rng([TRAINING, index])
-        shot = draw_shot(rng, self.side)
+        animation = draw_animation(rng, self.side)
 
         @cache
         def frame(number: int) -> np.ndarray:
-            return shot.render(number / (self.frames - 1))
+            return animation.render(number / (self.frames - 1))
 
         keyframes = torch.from_numpy(np.stack([frame(number) for number in range(0, self.frames, STRIDE)]))
-        return Clip(keyframes, text.embed(shot.describe(rng)), self.frames, frame)
+        return Clip(keyframes, text.embed(animation.describe(rng)), self.frames, frame)
 
     def to_latent(self, videos: Tensor) -> Tensor:
         """From `[B, T, H, W, 3]` uint8: the only frames that the codec reads."""

@@ -17,7 +17,7 @@ from .. import text
 from ..grammar import Mention
 from ..settings import FRAMES, SIDE, WIDE
 from ..stage import PALETTE, spots
-from .clips import TRAINING, Actor, ProceduralClips, Shot, backdrop, draw_setting
+from .clips import TRAINING, Actor, Animation, ProceduralClips, backdrop, draw_setting
 from .subjects import draw_figure, draw_scene
 
 CANVASES = {(SIDE, SIDE): 0.52, (SIDE // 2, SIDE // 2): 0.29, WIDE: 0.14, (WIDE[0] // 2, WIDE[1] // 2): 0.05}
@@ -50,25 +50,25 @@ class OutlineClips(ProceduralClips):
         size = video_size(self.shapes[index])[:2]
         # A half-size clip is a whole one shrunk, as a half-size reference is.
         zoom = 1 if size in ((SIDE, SIDE), WIDE) else 2
-        shot = _draw_shot(rng, size[0] * zoom, size[1] * zoom)
-        centred = rng.random() < CENTRED[len(shot.actors)]
-        cutouts = np.stack([_shrunk_cutout(cutout, size) for cutout in _references(rng, shot, centred)])
-        prompt = shot.describe(rng)
+        animation = _draw_animation(rng, size[0] * zoom, size[1] * zoom)
+        centred = rng.random() < CENTRED[len(animation.actors)]
+        cutouts = np.stack([_shrunk_cutout(cutout, size) for cutout in _references(rng, animation, centred)])
+        prompt = animation.describe(rng)
         if centred:
-            prompt.subjects = [Mention(actor.subject.colour, actor.place) for actor in shot.actors]
+            prompt.subjects = [Mention(actor.subject.colour, actor.place) for actor in animation.actors]
         mid_action, start = rng.random() < MID_ACTION, 0.0
         if mid_action:
-            shot, start = _mid_action(rng, shot)
+            animation, start = _mid_action(rng, animation)
 
         def frame(number: int) -> np.ndarray:
-            return cv2.resize(shot.render(start + number / (FRAMES - 1)), size, interpolation=cv2.INTER_AREA)
+            return cv2.resize(animation.render(start + number / (FRAMES - 1)), size, interpolation=cv2.INTER_AREA)
 
         keyframes = torch.from_numpy(np.stack([frame(number) for number in range(0, FRAMES, STRIDE)]))
         given = None if rng.random() < RANDOM_MASKS else torch.from_numpy(cutouts)
         return Clip(keyframes, text.embed(prompt), FRAMES, frame, given, mid_action)
 
 
-def _draw_shot(rng: Generator, width: int, height: int) -> Shot:
+def _draw_animation(rng: Generator, width: int, height: int) -> Animation:
     places = list(CASTS)[rng.choice(len(CASTS), p=list(CASTS.values()))]
     motion, background = draw_setting(rng)
     alone = len(places) == 1
@@ -84,12 +84,12 @@ def _draw_shot(rng: Generator, width: int, height: int) -> Shot:
         behind = cv2.resize(draw_scene(rng, SIDE), (width, height))
     else:
         behind = backdrop(background, height, width)
-    return Shot(actors, motion, background, behind, KEYFRAME_GAPS * (TOKEN if alone else CELL))
+    return Animation(actors, motion, background, behind, KEYFRAME_GAPS * (TOKEN if alone else CELL))
 
 
-def _references(rng: Generator, shot: Shot, centred: bool) -> list[np.ndarray]:
+def _references(rng: Generator, animation: Animation, centred: bool) -> list[np.ndarray]:
     """`[H, W, 4]` for each view of each subject and for a scene, in a random order."""
-    views = [(actor, 0.0) for actor in shot.actors]
+    views = [(actor, 0.0) for actor in animation.actors]
     if centred:
         (alone,) = spots(["middle"])
         resized = rng.random() < 0.7
@@ -97,18 +97,18 @@ def _references(rng: Generator, shot: Shot, centred: bool) -> list[np.ndarray]:
             (replace(actor, centre=np.array([0.5, 0.5]), size=alone.size if resized else actor.size), turn)
             for actor, turn in views
         ]
-    if len(views) == 1 and shot.motion == "turning" and rng.random() < 0.8:
-        views.append((shot.actors[0], 1.0))
+    if len(views) == 1 and animation.motion == "turning" and rng.random() < 0.8:
+        views.append((animation.actors[0], 1.0))
     elif len(views) == 1 and rng.random() < 0.08:
-        views += [(replace(shot.actors[0], size=size), 0.0) for size in rng.uniform(0.55, 0.9, rng.integers(1, 4))]
-    cutouts = [np.zeros((*shot.backdrop.shape[:2], 4), np.uint8) for _ in views]
+        views += [(replace(animation.actors[0], size=size), 0.0) for size in rng.uniform(0.55, 0.9, rng.integers(1, 4))]
+    cutouts = [np.zeros((*animation.backdrop.shape[:2], 4), np.uint8) for _ in views]
     for cutout, (actor, turn) in zip(cutouts, views, strict=True):
         actor.paste(cutout, turn)
     # The order of two views says which is the front.
-    if len(shot.actors) > 1:
+    if len(animation.actors) > 1:
         cutouts = [cutouts[index] for index in rng.permutation(len(cutouts))]
-    if shot.background == "scene":
-        cutouts.insert(len(cutouts) if rng.random() < 0.7 else 0, _scene_cutout(rng, shot.backdrop))
+    if animation.background == "scene":
+        cutouts.insert(len(cutouts) if rng.random() < 0.7 else 0, _scene_cutout(rng, animation.backdrop))
     return cutouts
 
 
@@ -122,12 +122,12 @@ def _scene_cutout(rng: Generator, scene: np.ndarray) -> np.ndarray:
     return cutout
 
 
-def _mid_action(rng: Generator, shot: Shot) -> tuple[Shot, float]:
-    """The shot as start frames may find it, and the time at which it begins: under way, or with its subjects moved."""
+def _mid_action(rng: Generator, animation: Animation) -> tuple[Animation, float]:
+    """The animation as start frames may find it, under way or with its subjects moved, and the time it begins at."""
     if rng.random() < 0.7:
-        return shot, rng.choice([1, 2, 3], p=(0.15, 0.15, 0.7)) / KEYFRAME_GAPS
-    shift = rng.integers(-4, 5, 2) * CELL / np.array(shot.backdrop.shape[1::-1]) / len(shot.actors)
-    return replace(shot, actors=[replace(actor, centre=actor.centre + shift) for actor in shot.actors]), 0.5
+        return animation, rng.choice([1, 2, 3], p=(0.15, 0.15, 0.7)) / KEYFRAME_GAPS
+    shift = rng.integers(-4, 5, 2) * CELL / np.array(animation.backdrop.shape[1::-1]) / len(animation.actors)
+    return replace(animation, actors=[replace(actor, centre=actor.centre + shift) for actor in animation.actors]), 0.5
 
 
 def _shrunk_cutout(cutout: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -11,7 +11,7 @@ from ...training.augment import Masking, masked_reference
 from ...training.batches import one_thread
 from ..codec import Codec
 from ..settings import SIDE
-from .clips import TRAINING, draw_shot, to_signed
+from .clips import TRAINING, draw_animation, to_signed
 
 CROP = 96
 BATCH = 64
@@ -26,7 +26,7 @@ class Crops(Dataset[Tensor]):
         rng = np.random.default_rng([TRAINING, step, CROP])
         crops = []
         for _ in range(BATCH // 4):
-            frame = draw_shot(rng, SIDE).render(rng.random())
+            frame = draw_animation(rng, SIDE).render(rng.random())
             reference = masked_reference(rng, frame, Masking())
             for picture in (frame, frame, frame[::-1], np.where(reference[..., 3:], reference[..., :3], 128)):
                 top, left = rng.integers(SIDE - CROP + 1, size=2)

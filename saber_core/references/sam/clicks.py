@@ -5,9 +5,9 @@ from torch import Tensor
 
 from ...model.family import MAX_REFERENCES
 from ..masks import figures
+from .embedded import CELL, EmbeddedPicture
 from .hints import Hints
 from .masks import SURE, bounds, inside, one_piece, stability, surrounds, tidy
-from .picture import CELL, Picture
 from .subject import survey
 
 Cell = tuple[int, int]
@@ -19,7 +19,7 @@ PLAIN = 0.06
 """How far a character sheet's paper may stray from one colour."""
 
 
-def choose(picture: Picture, hints: Hints, split: bool) -> tuple[list[Tensor], bool]:
+def choose(picture: EmbeddedPicture, hints: Hints, split: bool) -> tuple[list[Tensor], bool]:
     """Logits `[h, w]` for the subject or, with `split`, for each; and whether other things were left out."""
     scale = torch.tensor([picture.width, picture.height]) / torch.tensor(hints.size)
     on_paper = [] if hints else _figures_on_paper(picture)
@@ -53,14 +53,14 @@ def choose(picture: Picture, hints: Hints, split: bool) -> tuple[list[Tensor], b
     return [tidy(thing, keep=(rows, columns)) for thing in merged], left_out
 
 
-def _thing_at(picture: Picture, point: Tensor, cell: Cell, avoided: list[Cell]) -> Tensor:
+def _thing_at(picture: EmbeddedPicture, point: Tensor, cell: Cell, avoided: list[Cell]) -> Tensor:
     """The largest steady thing there, so that a click on a sleeve gives the person."""
     masks = _masks_at(picture, point, cell)
     merit = (masks > 0).float().mean((1, 2)) * stability(masks) ** 2 * ~surrounds(masks)
     return masks[(merit - _holds(masks, avoided)).argmax()]
 
 
-def _part_at(picture: Picture, point: Tensor, cell: Cell, chosen: Tensor, spared: list[Cell]) -> Tensor:
+def _part_at(picture: EmbeddedPicture, point: Tensor, cell: Cell, chosen: Tensor, spared: list[Cell]) -> Tensor:
     """The largest steady part there that leaves most of what is chosen, and every earlier click."""
     masks = _masks_at(picture, point, cell)
     share = ((masks > 0) & (chosen > 0)).sum((1, 2)) / (chosen > 0).sum()
@@ -70,7 +70,7 @@ def _part_at(picture: Picture, point: Tensor, cell: Cell, chosen: Tensor, spared
     return one_piece(part, cell)
 
 
-def _masks_at(picture: Picture, point: Tensor, cell: Cell) -> Tensor:
+def _masks_at(picture: EmbeddedPicture, point: Tensor, cell: Cell) -> Tensor:
     """SAM's readings of a click, each as the one piece that holds it."""
     masks = picture.predict(point[None, None])
     masks[:, *cell] = masks[:, *cell].clamp(min=SURE)
@@ -83,7 +83,7 @@ def _holds(masks: Tensor, cells: list[Cell]) -> Tensor:
     return (masks[:, rows, columns] > 0).sum(1)
 
 
-def _figures_on_paper(picture: Picture) -> list[Tensor]:
+def _figures_on_paper(picture: EmbeddedPicture) -> list[Tensor]:
     """A character sheet's figures, in reading order, or none for a picture whose border is not one colour."""
     cells = torch.nn.functional.avg_pool2d(picture.pixels.movedim(-1, 0), CELL).movedim(0, -1)
     border = torch.cat([cells[0], cells[-1], cells[:, 0], cells[:, -1]])

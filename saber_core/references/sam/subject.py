@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from .embedded import CELL, EmbeddedPicture
 from .masks import SURE, bounds, centrality, is_blank, is_scenery, one_piece, pieces, stability, surrounds
-from .picture import CELL, Picture
 
 # Boxes, as shares of the frame, where photos have a close-up, a half-length portrait and an object.
 FRAMINGS = ((0.02, 0.02, 0.98, 0.98), (0.05, 0.03, 0.95, 1.0), (0.15, 0.08, 0.85, 1.0))
@@ -26,7 +26,7 @@ class Survey:
     """Things that stand apart from it, largest first."""
 
 
-def survey(picture: Picture, box: Tensor | None = None) -> Survey:
+def survey(picture: EmbeddedPicture, box: Tensor | None = None) -> Survey:
     """The main thing in a box `[4]`, or in the whole picture. It has no positive logit if there is none."""
     frame = torch.tensor([0.0, 0.0, picture.width, picture.height]) if box is None else box
     # Given a loose box, SAM outlines the backdrop. Given one that the subject fills, it outlines the subject.
@@ -71,7 +71,7 @@ def _window(box: Tensor, logits: Tensor) -> tuple[slice, slice]:
     return slice(min(top, logits.shape[0] - 1), bottom + 1), slice(min(left, logits.shape[1] - 1), right + 1)
 
 
-def _proposals(picture: Picture, frame: Tensor, region: Tensor) -> list[Tensor]:
+def _proposals(picture: EmbeddedPicture, frame: Tensor, region: Tensor) -> list[Tensor]:
     """Masks of the things in `region`, the bool `[h, w]` part of `frame` that is not backdrop."""
     labels, areas = pieces(region)
     framings = frame[:2].repeat(2) + torch.tensor(FRAMINGS) * (frame[2:] - frame[:2]).repeat(2)

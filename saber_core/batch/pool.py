@@ -25,7 +25,7 @@ def warn(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
-class Crew:
+class ServerPool:
     def __init__(self, servers: Sequence[AsyncClient], patience: float) -> None:
         """`patience` is the seconds for which a server that stops answering is awaited."""
         self.servers, self.patience = list(servers), patience

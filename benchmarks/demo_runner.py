@@ -24,7 +24,7 @@ from .workers import pool
 
 
 @dataclass(frozen=True)
-class Job:
+class DemoJob:
     prompt: str
     references: Sequence[np.ndarray]
     """uint8 RGBA subjects or RGB scenes"""
@@ -50,14 +50,14 @@ class Video:
         return self.frames[len(self.frames) // 2]
 
 
-class Studio:
+class DemoRunner:
     def __init__(self, workers: int = 0, bf16: bool = False, **changes: Any) -> None:
         """`changes` are for every job."""
         self.changes = changes
         self.one = partial(make, bf16=bf16)
         self.pool = pool(workers) if workers else None
 
-    def make(self, jobs: Sequence[Job]) -> list[Video]:
+    def make(self, jobs: Sequence[DemoJob]) -> list[Video]:
         jobs = [replace(job, **self.changes) for job in jobs]
         return list(self.pool.map(self.one, jobs) if self.pool else map(self.one, jobs))
 
@@ -71,7 +71,7 @@ def options(description: str | None, count: int) -> argparse.ArgumentParser:
 
 
 @torch.inference_mode()
-def make(job: Job, bf16: bool = False) -> Video:
+def make(job: DemoJob, bf16: bool = False) -> Video:
     model, clip, vae = _loaded(job.model, bf16)
     model = job.patch(model) if job.patch else model
     positive, negative = (stock.CLIPTextEncode().encode(clip, text)[0] for text in (job.prompt, ""))

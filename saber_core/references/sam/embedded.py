@@ -28,7 +28,7 @@ def embed(sam: Sam, pixels: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Picture:
+class EmbeddedPicture:
     """`pixels` from `to_sam_size`, with their embedding. Prompts are in those pixels; results are on the CPU."""
 
     sam: Sam

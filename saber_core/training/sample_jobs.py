@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..batch.jobs import Job, Picture, read_jobs
+from ..batch.jobs import Job, ReferenceFile, read_jobs
 from ..errors import SaberError
 from ..model.geometry import LATENT_CHANNELS, LatentShape, latent_shape, video_size
 from ..references.cutout import Found, Request, cut_out
@@ -19,7 +19,7 @@ from .samples import Sample
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class SampleJob:
     job: Job
     shape: LatentShape
     references: Tensor
@@ -31,14 +31,14 @@ class Rehearsal:
         return collate([sample], self.shape, attention_mask)
 
 
-def read_rehearsals(config: TrainConfig) -> list[Rehearsal]:
+def read_sample_jobs(config: TrainConfig) -> list[SampleJob]:
     """A bad row stops the run now, rather than hours in."""
     if not config.samples:
         return []
     file = read_jobs(Path(config.samples))
     if file.problems:
         raise SaberError(f"samples: {' '.join(file.problems)}")
-    rehearsals = []
+    sample_jobs = []
     for job in file.jobs:
         size = job.numbers
         try:
@@ -48,11 +48,11 @@ def read_rehearsals(config: TrainConfig) -> list[Rehearsal]:
             pictures = [_fitted(picture, shape) for picture in job.pictures]
         except SaberError as error:
             raise SaberError(f"samples: {job.where}: {error}") from None
-        rehearsals.append(Rehearsal(job, shape, torch.from_numpy(np.stack(pictures))))
-    return rehearsals
+        sample_jobs.append(SampleJob(job, shape, torch.from_numpy(np.stack(pictures))))
+    return sample_jobs
 
 
-def _fitted(picture: Picture, shape: LatentShape) -> np.ndarray:
+def _fitted(picture: ReferenceFile, shape: LatentShape) -> np.ndarray:
     width, height, _ = video_size(shape)
     image = torch.from_numpy(np.array(read_reference(picture.path, picture.path.parent, 9 * width * height)[0])) / 255
 

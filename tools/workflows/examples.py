@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from .parts import Picture
+from .parts import SamplePicture
 
-ASTRONAUT, CUP, CAT = Picture("saber_astronaut.jpg"), Picture("saber_coffee.jpg"), Picture("saber_cat.jpg")
-LAUNCH_PAD = Picture("saber_launch_pad.jpg", is_scene=True)
-FRONT, BACK = Picture("saber_robot_front.png"), Picture("saber_robot_back.png")
+ASTRONAUT = SamplePicture("saber_astronaut.jpg")
+CUP, CAT = SamplePicture("saber_coffee.jpg"), SamplePicture("saber_cat.jpg")
+LAUNCH_PAD = SamplePicture("saber_launch_pad.jpg", is_scene=True)
+FRONT, BACK = SamplePicture("saber_robot_front.png"), SamplePicture("saber_robot_back.png")
 
 WOMAN = "woman with short blond hair in an orange flight suit"
 WAN_NEGATIVE = (
@@ -22,9 +23,9 @@ SCENE = "A reference in `scene` mode is not cut out: the whole photo is the sett
 
 
 @dataclass(frozen=True)
-class Shot:
+class Example:
     title: str
-    pictures: list[Picture]
+    pictures: list[SamplePicture]
     text: str
     """`{0}`, `{1}` and so on stand where a model that names its references wants them named."""
     tip: str
@@ -33,27 +34,27 @@ class Shot:
         return self.text.format(*(naming.format(first + index) for index in range(len(self.pictures))))
 
 
-ONE_SUBJECT = Shot(
+ONE_SUBJECT = Example(
     "one subject",
     [ASTRONAUT],
     f"A {WOMAN}{{0}} walks through a bright aircraft hangar and waves at the camera. Medium shot.",
     "Describe the reference in the prompt.",
 )
-THREE_SUBJECTS = Shot(
+THREE_SUBJECTS = Example(
     "three subjects",
     [ASTRONAUT, CUP, CAT],
     f"A {WOMAN}{{0}} sits at a sunlit kitchen table. She lifts a red espresso cup{{1}} from its red saucer and takes a "
     "sip, while a tabby cat with green eyes{2} sits on the table and watches her. Medium shot, steady camera.",
     MUTE,
 )
-TWO_VIEWS = Shot(
+TWO_VIEWS = Example(
     "two views",
     [FRONT, BACK],
     "A blue toy robot with a yellow chest panel{0} stands on a wooden desk. It waves, then turns all the way round, "
     "showing the red backpack on its back{1}. Soft daylight, steady camera.",
     VIEWS,
 )
-IN_A_SCENE = Shot(
+IN_A_SCENE = Example(
     "a subject in a scene",
     [ASTRONAUT, LAUNCH_PAD],
     f"A {WOMAN}{{0}} walks towards the camera and smiles. Behind her a rocket stands on its floodlit launch pad{{1}} "
