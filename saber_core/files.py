@@ -85,6 +85,9 @@ def _hash_file(path: Path, *_version: int) -> str:
 def sampled_hash(path: Path) -> str:
     """A hash of a weights file's size and of slices from all over it. Training changes every tensor."""
     size = path.stat().st_size
+    slices = []
     with path.open("rb") as file:
-        slices = [(file.seek(size * part // SLICES), file.read(SLICE_BYTES))[1] for part in range(SLICES)]
+        for part in range(SLICES):
+            file.seek(size * part // SLICES)
+            slices.append(file.read(SLICE_BYTES))
     return digest(str(size).encode() + b"".join(slices))

@@ -11,6 +11,8 @@ Graph = dict[str, dict[str, Any]]
 H3 = "MiniMaxH3ReferenceToVideo"
 ENCODE = "SaberEncodeReferences"
 LOAD, SEGMENT, PAD = "SaberLoadReference", "SaberSegmentReference", "SaberPadReference"
+LOADERS = (LOAD, "LoadImage", "LoadImageOutput")
+"""The nodes that read the picture file named in their `image` input."""
 SOCKETS = {
     ENCODE: [f"references.reference{index}" for index in range(MAX_REFERENCES)],
     "BerniniConditioning": [f"reference_images.reference_image_{index}" for index in range(8)],
@@ -29,6 +31,18 @@ def title(graph: Graph, node_id: str) -> str:
 
 def sources(node: dict[str, Any]) -> list[str]:
     return [value[0] for value in node["inputs"].values() if is_link(value)]
+
+
+def source_of(graph: Graph, node_id: str, name: str) -> str | None:
+    """The id of the node that is wired to that input."""
+    link = graph[node_id]["inputs"].get(name)
+    return link[0] if is_link(link) else None
+
+
+def loader_of(graph: Graph, node_id: str, name: str) -> str | None:
+    """The id of the picture loader that is wired straight to that input."""
+    source = source_of(graph, node_id, name)
+    return source if source and graph[source]["class_type"] in LOADERS else None
 
 
 def is_link(value: Any) -> bool:

@@ -7,9 +7,20 @@ from itertools import count, product
 from typing import Any
 
 from ..errors import SaberError
-from ..graph import LOAD, PAD, SEGMENT, SOCKETS, Graph, downstream, is_link, sources, title, upstream
-
-LOADERS = (LOAD, "LoadImage")
+from ..graph import (
+    LOAD,
+    LOADERS,
+    PAD,
+    SEGMENT,
+    SOCKETS,
+    Graph,
+    downstream,
+    is_link,
+    loader_of,
+    sources,
+    title,
+    upstream,
+)
 
 
 @dataclass(frozen=True)
@@ -45,14 +56,20 @@ def free_ids(graph: Graph) -> Iterator[str]:
 
 def with_load_reference(graph: Graph) -> None:
     """Where Load Image feeds nothing but Segment Reference, Load Reference reads the file: it reads more kinds."""
-    for key, node in graph.items():
-        users = [user for user in graph.values() if key in sources(user)]
-        if node["class_type"] == "LoadImage" and all(
-            user["class_type"] == SEGMENT and user["inputs"].get("mask", [key])[0] == key for user in users
-        ):
-            node["class_type"] = LOAD
+    stock_loaders = [key for key, node in graph.items() if node["class_type"] in LOADERS and node["class_type"] != LOAD]
+    for loader in stock_loaders:
+        users = [key for key, node in graph.items() if loader in sources(node)]
+        if all(_segments_only(graph, user, loader) for user in users):
+            graph[loader]["class_type"] = LOAD
             for user in users:
-                user["inputs"].pop("mask", None)
+                graph[user]["inputs"].pop("mask", None)
+
+
+def _segments_only(graph: Graph, user: str, loader: str) -> bool:
+    """Whether `user` is a Segment Reference that takes no mask but the loader's own."""
+    if graph[user]["class_type"] != SEGMENT:
+        return False
+    return "mask" not in graph[user]["inputs"] or loader_of(graph, user, "mask") == loader
 
 
 def chains_of(graph: Graph, encoder: str) -> list[_Chain]:
@@ -62,11 +79,12 @@ def chains_of(graph: Graph, encoder: str) -> list[_Chain]:
     for socket in SOCKETS[graph[encoder]["class_type"]]:
         if not is_link(inputs.get(socket)):
             continue
-        loads = [node_id for node_id in upstream(graph, inputs[socket][:1]) if graph[node_id]["class_type"] in LOADERS]
-        if len(loads) > 1:
-            raise SaberError(f"{len(loads)} pictures feed {socket}. Give each socket a picture of its own.")
-        if loads:
-            members = set(downstream(graph, loads, stop=after)) & set(upstream(graph, inputs[socket][:1]))
+        before = upstream(graph, inputs[socket][:1])
+        loaders = [key for key in before if graph[key]["class_type"] in LOADERS]
+        if len(loaders) > 1:
+            raise SaberError(f"{len(loaders)} pictures feed {socket}. Give each socket a picture of its own.")
+        if loaders:
+            members = set(before).intersection(downstream(graph, loaders, stop=after))
             chains.append(_Chain({key: node for key, node in graph.items() if key in members}, inputs[socket]))
     if not chains:
         raise SaberError(f"No Load Reference feeds {title(graph, encoder)}. Wire one, through Segment Reference.")
@@ -81,13 +99,16 @@ def set_references(graph: Graph, encoders: Sequence[str], references: Sequence[U
         takes = "one picture" if len(sockets) == 1 else f"1 to {len(sockets)} pictures"
         raise SaberError(f"There are {len(references)} references, and {title(graph, encoder)} takes {takes}.")
     chains = chains_of(graph, encoder)
-    segmenters = [found["segmenter"] for chain in chains for found in chain.inputs_of(SEGMENT) if "segmenter" in found]
+    segments = [inputs for chain in chains for inputs in chain.inputs_of(SEGMENT)]
+    segmenter = next((inputs["segmenter"] for inputs in segments if "segmenter" in inputs), None)
+    # A workflow that could cut photos out but keeps them all whole, as some models' authors do, means to.
+    all_whole = segmenter is not None and all(chain.scene for chain in chains)
     for key, socket in product(encoders, sockets):
         graph[key]["inputs"].pop(socket, None)
     for index, reference in enumerate(references):
         rank = sum(earlier.scene == reference.scene for earlier in references[:index])
         chain = _clone(graph, _pattern(chains, reference.scene, rank))
-        _adapt(chain, reference, segmenters, all_whole=bool(segmenters) and all(chain.scene for chain in chains))
+        _adapt(chain, reference, segmenter, all_whole)
         for key in encoders:
             graph[key]["inputs"][sockets[index]] = list(chain.link)
     # Segment and Pad are output nodes: left in the graph unwired, they would still run on the sample pictures.
@@ -100,7 +121,9 @@ def set_references(graph: Graph, encoders: Sequence[str], references: Sequence[U
 
 def _pattern(chains: Sequence[_Chain], scene: bool, rank: int) -> _Chain:
     """The chain to copy for a job's `rank`-th subject or scene: one of its own kind if the template has any."""
-    usable = [chain for chain in chains if chain.scene == scene] or [c for c in chains if c.inputs_of(SEGMENT)]
+    usable = [chain for chain in chains if chain.scene == scene]
+    if not usable:
+        usable = [chain for chain in chains if chain.inputs_of(SEGMENT)]
     if not usable:
         kind = "scene" if scene else "subject"
         raise SaberError(f"The workflow cannot prepare a {kind}. Put Segment Reference after its Load Reference.")
@@ -117,7 +140,7 @@ def _clone(graph: Graph, chain: _Chain) -> _Chain:
     return _Chain(nodes, [renamed[chain.link[0]], chain.link[1]])
 
 
-def _adapt(chain: _Chain, reference: UploadedReference, segmenters: Sequence[Any], all_whole: bool) -> None:
+def _adapt(chain: _Chain, reference: UploadedReference, segmenter: Any, all_whole: bool) -> None:
     """Point a copied chain at the job's picture, and forget what was said about the template's."""
     for node in chain.nodes.values():
         inputs = node["inputs"]
@@ -125,17 +148,26 @@ def _adapt(chain: _Chain, reference: UploadedReference, segmenters: Sequence[Any
             inputs["image"] = reference.name
             node["_meta"] = {"title": "Load Reference"}
         elif node["class_type"] == SEGMENT:
-            # A workflow that keeps every photo whole, as some models' authors do, does so for a job's subjects too.
-            keeps_mode = inputs["mode"] == "box" or (all_whole and not (reference.points or reference.box))
-            inputs["mode"] = "scene" if reference.scene else inputs["mode"] if keeps_mode else "subject"
-            # "subject" was said of a mask painted on the template's picture, and would invert a job's cut-out.
-            if inputs.get("mask_marks") == "subject":
-                inputs["mask_marks"] = "auto"
-            marks = {"points": reference.points, "box": reference.box}
-            inputs.update({name: text for name, text in marks.items() if text or name in inputs})
-            if reference.scene:
-                inputs.pop("segmenter", None)
-            elif segmenters:
-                inputs.setdefault("segmenter", segmenters[0])
+            _adapt_segment(inputs, reference, segmenter, all_whole)
         elif node["class_type"] == PAD and reference.scene:
             inputs.update(crop_to_subject=False, scale=1.0, position=0.0)
+
+
+def _adapt_segment(inputs: dict[str, Any], reference: UploadedReference, segmenter: Any, all_whole: bool) -> None:
+    stays_whole = all_whole and not (reference.points or reference.box)
+    if reference.scene:
+        inputs["mode"] = "scene"
+    elif inputs["mode"] != "box" and not stays_whole:
+        inputs["mode"] = "subject"
+
+    # "subject" was said of a mask painted on the template's picture, and would invert a job's cut-out.
+    if inputs.get("mask_marks") == "subject":
+        inputs["mask_marks"] = "auto"
+    for name, text in (("points", reference.points), ("box", reference.box)):
+        if text or name in inputs:
+            inputs[name] = text
+
+    if reference.scene:
+        inputs.pop("segmenter", None)
+    elif segmenter is not None:
+        inputs.setdefault("segmenter", segmenter)

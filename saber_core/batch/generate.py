@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from ..files import digest, read_text
 from ..graph import SEGMENT, Graph, upstream
 from . import graphs
 from .chains import UploadedReference, with_load_reference
 from .client import AsyncClient, OnProgress, upload_name
-from .folder import FORMAT, VideoFolder, VideoRecord, take_id
+from .folder import VideoFolder, VideoRecord, take_id
 from .graphs import Outputs
 from .jobs import Job
 
@@ -33,7 +34,7 @@ class VideoMaker:
     _digests: dict[str, str] = field(default_factory=dict)
 
     def graph(self, job: Job) -> Graph:
-        graph = _filled(self.template, job)
+        graph = graphs.fill(self.template, **_fill_arguments(job))
         with_load_reference(graph)
         return graph
 
@@ -41,17 +42,15 @@ class VideoMaker:
         """Of what the workflow adds to the job's own request. Raises if the two do not fit."""
         # Rows that differ only in words, pictures and seeds share one filling.
         seed = job.numbers["seed"]
-        arguments = {
+        arguments = _fill_arguments(job) | {
             "prompt": "",
             "negative": job.negative and "",
             "references": [UploadedReference("", picture.scene) for picture in job.pictures],
             "start_frame": job.start_frame and "",
-            **job.numbers,
             "seed": 0 if seed is not None and 0 <= seed < 2**64 else seed,
-            "settings": job.settings,
         }
         if (key := repr(arguments)) not in self._digests:
-            self._digests[key] = _graph_digest(graphs.fill(self.template, **arguments))  # type: ignore[arg-type]
+            self._digests[key] = _graph_digest(graphs.fill(self.template, **arguments))
         return self._digests[key]
 
     def finished(self, job: Job) -> VideoRecord | None:
@@ -103,14 +102,13 @@ class VideoMaker:
 
     def _record(self, job: Job) -> VideoRecord:
         names = {"workflow": self.name, "pictures": [picture.path.name for picture in job.pictures]}
-        return VideoRecord(
-            job.request(), self.workflow_digest(job), format=FORMAT, weights=self.weights or {}, names=names
-        )
+        return VideoRecord(job.request(), self.workflow_digest(job), weights=self.weights or {}, names=names)
 
     def _migrated(self, job: Job, old: VideoRecord) -> VideoRecord | None:
         """Format 1 did not record weights, so today's are taken for them, and a later change is noticed."""
         templates = [self.template, *self._as_released]
-        if not any(_graph_digest(_filled(template, job)) == old.graph for template in templates):
+        digests = [_graph_digest(graphs.fill(template, **_fill_arguments(job))) for template in templates]
+        if old.graph not in digests:
             return None
         record = replace(self._record(job), video=old.video, cutouts=old.cutouts)
         if self.weights is not None and (video := self.folder.video(job.id)):
@@ -135,23 +133,20 @@ class VideoMaker:
         return tempfile.TemporaryDirectory(prefix=".download-", dir=self.folder.records)
 
 
-def _filled(template: Graph, job: Job) -> Graph:
-    return graphs.fill(
-        template,
-        prompt=job.prompt,
-        negative=job.negative,
-        references=[UploadedReference(upload_name(p.path), p.scene, p.points, p.box) for p in job.pictures],
-        start_frame=upload_name(job.start_frame) if job.start_frame else None,
-        settings=job.settings,
-        seed=job.numbers["seed"],
-        width=job.numbers["width"],
-        height=job.numbers["height"],
-        length=job.numbers["length"],
-    )
+def _fill_arguments(job: Job) -> dict[str, Any]:
+    references = [UploadedReference(upload_name(file.path), file.scene, file.points, file.box) for file in job.pictures]
+    return {
+        "prompt": job.prompt,
+        "negative": job.negative,
+        "references": references,
+        "start_frame": job.start_frame and upload_name(job.start_frame),
+        "settings": job.settings,
+        **job.numbers,
+    }
 
 
 async def _run(server: AsyncClient, job: Job, graph: Graph, on_progress: OnProgress) -> Outputs:
-    for path in filter(None, [*(picture.path for picture in job.pictures), job.start_frame]):
+    for path in job.files:
         await server.upload(path)
     return await server.run(graph, on_progress)
 

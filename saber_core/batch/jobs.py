@@ -84,6 +84,11 @@ class Job:
     shot: str = ""
     """The row's id, which its takes share."""
 
+    @property
+    def files(self) -> list[Path]:
+        paths = [picture.path for picture in self.pictures]
+        return [*paths, self.start_frame] if self.start_frame else paths
+
     def request(self) -> dict[str, Any]:
         """All that the row asks for, with pictures by content: equal requests make the same video."""
         more = _filled(negative=self.negative, start_frame=self.start_frame and content_hash(self.start_frame))
@@ -167,9 +172,6 @@ def _takes(row: Row, picture_fault: Callable[[Path], str]) -> list[Job]:
     if not pictures:
         raise row.error("there is no picture. Name one in a column called references or scenes.")
     start = resolve_path(row.table, name) if (name := row.text("start_frame")) else None
-    for path in filter(None, [*(picture.path for picture in pictures), start]):
-        if fault := picture_fault(path):
-            raise row.error(fault)
 
     job_id = row.text("id") or ("-".join([*numbered, row.text("shot")]) if numbered and row.text("shot") else "")
     if UNSAFE_ID.search(job_id) or len(job_id.encode()) > MAX_ID_BYTES:
@@ -177,10 +179,11 @@ def _takes(row: Row, picture_fault: Callable[[Path], str]) -> list[Job]:
     numbers = {**_size(row), "length": row.integer("length")}
     settings = _filled(**{name: read(row, name) for name, read in SETTINGS.items()})
     negative = one_line(row.text("negative")) or None
-    return [
-        Job(job_id, row.where, prompt, pictures, {"seed": seed, **numbers}, settings, negative, start)
-        for seed in _seeds(row)
-    ]
+    job = Job(job_id, row.where, prompt, pictures, numbers, settings, negative, start)
+    for path in job.files:
+        if fault := picture_fault(path):
+            raise row.error(fault)
+    return [replace(job, numbers={"seed": seed, **numbers}) for seed in _seeds(row)]
 
 
 def _seeds(row: Row) -> Sequence[int | None]:

@@ -15,7 +15,7 @@ from ..batch.generate import VideoMaker
 from ..batch.graphs import check_template, load_graph, weights_in
 from ..batch.jobs import Job, read_jobs
 from ..batch.pool import ServerPool, warn
-from ..batch.validation import faults
+from ..batch.validation import check_inputs
 from ..demo.grammar import check_prompts
 from ..errors import SaberError
 from ..page import write_page
@@ -106,8 +106,8 @@ async def _dry_run(pool: ServerPool, maker: VideoMaker, jobs: Sequence[Job]) -> 
         try:
             graph = maker.graph(job)
             check_prompts(graph)
-            for fault in (fault for nodes in descriptions for fault in faults(graph, nodes)):
-                raise SaberError(fault)
+            for nodes in descriptions:
+                check_inputs(graph, nodes)
         except SaberError as error:
             pool.fail(f"{job.where}: {error}")
         else:

@@ -19,9 +19,11 @@ FOLDER = "diffusion_models"
 def load_model(name: str, family: str, adapter_name: str | None, dtype: str, ignore_name: bool) -> tuple[Any, str]:
     """A patched MODEL from diffusion_models, with an adapter from loras if one is named."""
     declared = _declared_by(Path(folder_paths.get_full_path_or_raise(FOLDER, name)))
-    adapter = Path(folder_paths.get_full_path_or_raise("loras", adapter_name)) if adapter_name else None
-    chosen, why = choose_family(family, (adapter and _declared_by(adapter)) or declared, name, ignore_name)
-
+    adapter = None
+    if adapter_name:
+        adapter = Path(folder_paths.get_full_path_or_raise("loras", adapter_name))
+        declared = _declared_by(adapter) or declared
+    chosen, why = choose_family(family, declared, name, ignore_name)
     (model,) = nodes.UNETLoader().load_unet(name, dtype)
     model = patch(model, chosen, "" if ignore_name else name)
     if adapter:
@@ -32,15 +34,32 @@ def load_model(name: str, family: str, adapter_name: str | None, dtype: str, ign
 
 def patch_loaded_model(model: Any, family: str, ignore_name: bool = False) -> tuple[Any, str]:
     """For a MODEL from any loader. Its channels are checked when it samples, since an adapter may still follow."""
-    declared = _declared_by(adapter) if (adapter := adapter_on(model)) else model.get_attachment(NAME)
-    name, loaded_by = "", getattr(model, "cached_patcher_init", None)
-    if loaded_by and isinstance(loaded_by[1][0], str):
-        path = Path(loaded_by[1][0])
-        roots = [root for root in folder_paths.get_folder_paths(FOLDER) if path.is_relative_to(root)]
-        name, declared = str(path.relative_to(roots[0])) if roots else path.name, declared or _declared_by(path)
+    adapter = adapter_on(model)
+    declared = _declared_by(adapter) if adapter else model.get_attachment(NAME)
+    name = ""
+    if path := _file_behind(model):
+        name = _listed_name(path)
+        declared = declared or _declared_by(path)
     chosen, why = choose_family(family, declared, name, ignore_name)
     model = patch(model, chosen, "" if ignore_name else name)
     return model, _said(model, chosen, why)
+
+
+def _file_behind(model: Any) -> Path | None:
+    """The stock loaders leave their function and its arguments on a MODEL. Other loaders may not."""
+    loaded_by = getattr(model, "cached_patcher_init", None)
+    if not loaded_by:
+        return None
+    first_argument = loaded_by[1][0]
+    return Path(first_argument) if isinstance(first_argument, str) else None
+
+
+def _listed_name(path: Path) -> str:
+    """As a loader lists it: with its subfolder, which may tell the family too."""
+    for root in folder_paths.get_folder_paths(FOLDER):
+        if path.is_relative_to(root):
+            return str(path.relative_to(root))
+    return path.name
 
 
 def _declared_by(path: Path) -> Family | None:

@@ -9,9 +9,7 @@ import folder_paths
 from comfy_execution.utils import get_executing_context
 
 from ..errors import SaberError
-from ..graph import LOAD, Graph, is_link, starved, title
-
-LOAD_IMAGE = ("LoadImage", "LoadImageOutput")
+from ..graph import LOAD, Graph, is_link, loader_of, starved, title
 
 
 @dataclass(frozen=True)
@@ -31,12 +29,13 @@ def graph_of(hidden: Any) -> Graph:
 def origin_of(graph: Graph, name: str) -> Origin | None:
     """For the running node's input of that name."""
     context = get_executing_context()
-    link = graph.get(context.node_id if context else "", {}).get("inputs", {}).get(name)
-    source = graph.get(link[0], {}) if is_link(link) else {}
-    file = source.get("inputs", {}).get("image")
-    if source.get("class_type") not in (*LOAD_IMAGE, LOAD) or not isinstance(file, str):
+    # A node that another has expanded into is not in the graph.
+    if context is None or context.node_id not in graph:
         return None
-    return Origin(link[0], Path(folder_paths.get_annotated_filepath(file)), source["class_type"] != LOAD)
+    loader = loader_of(graph, context.node_id, name)
+    if loader is None or is_link(file := graph[loader]["inputs"]["image"]):
+        return None
+    return Origin(loader, Path(folder_paths.get_annotated_filepath(file)), graph[loader]["class_type"] != LOAD)
 
 
 def tell(lines: Sequence[str]) -> dict[str, list[str]]:
@@ -54,8 +53,9 @@ def starved_now() -> list[str]:
 
 def check_not_starved(graph: Graph) -> None:
     """A stock node takes a missing reference in silence, and makes a video without the subject."""
-    for key in starved(graph):
-        raise SaberError(f"every reference of {title(graph, key)} is muted. Unmute one of their pictures (Ctrl+M).")
+    if nodes := starved(graph):
+        name = title(graph, nodes[0])
+        raise SaberError(f"every reference of {name} is muted. Unmute one of their pictures (Ctrl+M).")
 
 
 def _server() -> Any:

@@ -50,14 +50,20 @@ def around_attention(options: Options, own: Attention | None = None, text: Atten
     return {**options, OVERRIDE: override}
 
 
-def with_bias(options: Options, blocks: int, video_tokens: int, bias: Tensor) -> dict[str, Any]:
-    """Adds `bias` `[1, N]` to every token's attention scores for the N reference tokens. No N x N mask is built."""
-    keys = F.pad(bias, (video_tokens, 0))[:, None, None]
+def with_key_bias(options: Options, bias: Tensor) -> dict[str, Any]:
+    """For one block: adds `bias` `[B, L]` to every token's scores for the L tokens. No L x L mask is built."""
 
     def biased(attention: Attention, q: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        return attention(q, *args, **{**kwargs, "mask": keys.to(q.dtype)})
+        return attention(q, *args, **{**kwargs, "mask": bias[:, None, None].to(q.dtype)})
+
+    return around_attention(options, own=biased)
+
+
+def with_bias(options: Options, blocks: int, video_tokens: int, bias: Tensor) -> dict[str, Any]:
+    """Adds `bias` `[1, N]` to the attention scores for the N reference tokens, in every block."""
+    padded = F.pad(bias, (video_tokens, 0))
 
     def run(_: int, args: dict[str, Any], block: Block) -> Tensor:
-        return block({**args, "transformer_options": around_attention(args["transformer_options"], own=biased)})
+        return block({**args, "transformer_options": with_key_bias(args["transformer_options"], padded)})
 
     return around_blocks(options, blocks, run)

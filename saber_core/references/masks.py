@@ -1,5 +1,6 @@
 """Read a connected MASK, and find the separate pieces of a subject."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -55,7 +56,7 @@ def figures(subject: Tensor) -> list[Tensor]:
     """
     from scipy import ndimage  # kept out of ComfyUI's start
 
-    labels, areas, cell = _pieces(subject)
+    labels, areas, cell = _coarse_pieces(subject)
     boxes = dict(enumerate(ndimage.find_objects(labels.numpy()), start=1))
     is_figure = areas >= FIGURE * areas.max()
     large = [label for label in boxes if is_figure[label]]
@@ -72,21 +73,27 @@ def figures(subject: Tensor) -> list[Tensor]:
 
 
 def without_specks(subject: Tensor) -> Tensor:
-    labels, areas, cell = _pieces(subject)
+    labels, areas, cell = _coarse_pieces(subject)
     # Together they must be specks: a spray of small things is a subject.
     small = areas < SPECK * areas.sum()
     return _within(subject, ~small[labels], cell) if areas[small].sum() < 10 * SPECK * areas.sum() else subject
 
 
-def _pieces(subject: Tensor) -> tuple[Tensor, Tensor, int]:
-    """Labels on a coarse grid, each label's area, and the pixels to the side of a cell."""
+def pieces(cover: Tensor, corners_touch: bool = False) -> tuple[Tensor, Tensor]:
+    """Labels the connected pieces of `[h, w]` from 1. Also returns the sum of `cover` under each label."""
     from scipy import ndimage
 
-    cell = -(-max(subject.shape) // PIECES_SIDE)
+    neighbours = ndimage.generate_binary_structure(2, 2 if corners_touch else 1)
+    labels = torch.from_numpy(ndimage.label(cover.numpy(), neighbours)[0]).long()
+    return labels, labels.flatten().bincount(cover.flatten().double())
+
+
+def _coarse_pieces(subject: Tensor) -> tuple[Tensor, Tensor, int]:
+    """Labels on a coarse grid, each label's area, and the pixels to the side of a cell."""
+    cell = math.ceil(max(subject.shape) / PIECES_SIDE)
     padded = F.pad(subject, (0, -subject.shape[1] % cell, 0, -subject.shape[0] % cell))
     cover = reduce(padded.view(torch.uint8), "(h y) (w x) -> h w", "sum", y=cell, x=cell)
-    labels = torch.from_numpy(ndimage.label(cover.numpy() > 0, torch.ones(3, 3).numpy())[0]).long()
-    return labels, labels.flatten().bincount(cover.flatten().double()), cell
+    return *pieces(cover, corners_touch=True), cell
 
 
 def _within(subject: Tensor, cells: Tensor, cell: int) -> Tensor:

@@ -15,10 +15,10 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import BatchSampler, DataLoader, Dataset
 
 from ..errors import SaberError
-from ..model.geometry import LatentShape, token_count
+from ..model.geometry import LatentShape
 from ..model.inputs import kept_tokens, latent_mask
 from .config import TrainConfig
 from .samples import Clips, Sample, draw_sample
@@ -54,17 +54,17 @@ class Batch(NamedTuple):
         return Batch._make(item.to(device, non_blocking=True) if isinstance(item, Tensor) else item for item in self)
 
 
-def collate(samples: Sequence[Sample], shape: LatentShape, attention_mask: bool) -> Batch:
+def collate(samples: Sequence[Sample], attention_mask: bool) -> Batch:
     cells = [latent_mask(sample.references[..., 3]) > 0 for sample in samples]
     tokens = [kept_tokens(mask, attention_mask) for mask in cells]
     counts = torch.tensor([len(kept) for kept in tokens])
     frames = max(map(len, cells))
-    padded, real = pad_sequence(tokens, batch_first=True), None
+    padded = pad_sequence(tokens, batch_first=True)
+    real = None
     if counts.min() < counts.max():
         length = math.ceil(padded.shape[1] / PAD_TOKENS_TO) * PAD_TOKENS_TO
-        # The key mask is given to the attention whose keys are this many, which must not also be the text's length.
-        length += token_count(shape) + length == len(samples[0].text)
-        padded, real = F.pad(padded, (0, length - padded.shape[1])), torch.arange(length) < counts[:, None]
+        padded = F.pad(padded, (0, length - padded.shape[1]))
+        real = torch.arange(length) < counts[:, None]
     return Batch(
         videos=torch.stack([sample.video for sample in samples]),
         text=torch.stack([sample.text for sample in samples]),
@@ -91,17 +91,17 @@ class Batches(Dataset[Batch]):
             draw_sample(self.clips, self.config, index, rng, may_drop=self.stream == TRAIN)
             for (index, _), rng in zip(picks, rngs, strict=True)
         ]
-        return collate(samples, self.clips.shapes[picks[0][0]], self.config.attention_mask)
+        return collate(samples, self.config.attention_mask)
 
 
 def split(clips: Clips, config: TrainConfig, kept_out: Collection[str] | None = None) -> tuple[list[int], list[int]]:
     """The clips to train on, and those held out. A resumed run names the hashes that it has `kept_out`."""
     order = np.random.default_rng([config.seed, SPLIT]).permutation(len(clips.shapes)).tolist()
-    held = (
-        order[: config.held_out]
-        if kept_out is None
-        else [n for n in order if kept_out and clips.names[n][0] in kept_out]
-    )
+    if kept_out is None:
+        held = order[: config.held_out]
+    else:
+        hashes = {index: clip_hash for index, (clip_hash, _) in enumerate(clips.names)}
+        held = [index for index in order if hashes.get(index) in kept_out]
     if len(held) == len(order):
         raise SaberError(f"held_out is {config.held_out}, which leaves none of {len(clips.shapes)} clips. Lower it.")
     skipped = set(held)
@@ -122,7 +122,8 @@ def loader(
     order = _clip_order(clips.shapes, indices, config)
     numbered = ((index, number) for number, index in enumerate(order))
     remaining = islice(numbered, done * config.batch_size, config.steps * config.batch_size)
-    picks = islice(iter(lambda: list(islice(remaining, size)), []), rank, None, processes)
+    micro_batches = BatchSampler(remaining, size, drop_last=False)
+    picks = islice(micro_batches, rank, None, processes)
     return DataLoader(
         Batches(clips, config),
         batch_size=None,
@@ -162,10 +163,13 @@ def _clip_order(shapes: Sequence[LatentShape], indices: Sequence[int], config: T
     for index in indices:
         buckets[shapes[index]].append(index)
     streams = [_shuffled_forever(rng, bucket) for bucket in buckets.values()]
-    for bucket in _shuffled_forever(rng, np.repeat(np.arange(len(buckets)), list(map(len, buckets.values())))):
-        yield from islice(streams[bucket], math.gcd(config.batch_size, config.micro_batch))
+    run_length = math.gcd(config.batch_size, config.micro_batch)
+    # A bucket takes as many turns as it has clips.
+    turns = [number for number, bucket in enumerate(buckets.values()) for _ in bucket]
+    for number in _shuffled_forever(rng, turns):
+        yield from islice(streams[number], run_length)
 
 
-def _shuffled_forever(rng: Generator, items: Sequence[int] | np.ndarray) -> Iterator[int]:
+def _shuffled_forever(rng: Generator, items: Sequence[int]) -> Iterator[int]:
     while True:
         yield from rng.permutation(items).tolist()

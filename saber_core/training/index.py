@@ -4,7 +4,7 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -55,8 +55,9 @@ def read_index(
             show(f"Ignoring these columns of {data.name}: {', '.join(unknown)}")
         return [_from_row(row, (root or data.parent) / data.name) for row in rows]
     tables = [path for path in sorted(data.iterdir()) if path.name.lower() in INDEX_NAMES]
-    listed = [item for table in tables[:1] for item in read_index(table, root=root, show=show)]
-    return [*listed, *_walk(data, ignored, {item.video.resolve() for item in listed if isinstance(item, Entry)})]
+    listed = read_index(tables[0], root=root, show=show) if tables else []
+    listed_videos = {item.video.resolve() for item in listed if isinstance(item, Entry)}
+    return [*listed, *_walk(data, ignored, listed_videos)]
 
 
 def _from_row(row: Row, beside: Path) -> Entry | Problem:
@@ -68,7 +69,9 @@ def _from_row(row: Row, beside: Path) -> Entry | Problem:
         entry = _entry(f"{row.where} ({video.name})", video, row.text("caption"))
     except SaberError as error:
         return Problem(row.where, str(error).removeprefix(f"{row.where}: "))
-    return replace(entry, start=start, end=end or math.inf) if isinstance(entry, Entry) else entry
+    if isinstance(entry, Problem):
+        return entry
+    return replace(entry, start=start, end=end or math.inf)
 
 
 def _seconds(row: Row, column: str) -> float | None:
@@ -81,7 +84,9 @@ def _seconds(row: Row, column: str) -> float | None:
 
 
 def _walk(root: Path, ignored: Path | None, listed: Collection[Path]) -> Iterator[Entry | Problem]:
-    visited = {ignored.resolve()} - {root.resolve()} if ignored else set()
+    visited = set()
+    if ignored and ignored.resolve() != root.resolve():
+        visited.add(ignored.resolve())
     for parent, folders, files in os.walk(root, followlinks=True):
         folder = Path(parent)
         if folder.resolve() in visited:
@@ -89,13 +94,27 @@ def _walk(root: Path, ignored: Path | None, listed: Collection[Path]) -> Iterato
             continue
         visited.add(folder.resolve())
         folders[:] = sorted(name for name in folders if name[0] != "." and name.casefold() not in LITTER_FOLDERS)
-        texts = {key(name): name for name in files for key in (_folded, str) if name.lower().endswith(".txt")}
-        for video in (folder / name for name in sorted(files) if name[0] != "."):
-            if (VIDEO_NAME.fullmatch(video.name) or is_still(video)) and video.resolve() not in listed:
-                # The second form is what Notepad saves when Windows hides extensions.
-                names = (f"{video.stem}.txt", f"{video.stem}.txt.txt", f"{video.name}.txt")
-                found = next((texts[key(name)] for key in (str, _folded) for name in names if key(name) in texts), None)
-                yield _from_file(video.relative_to(root).as_posix(), video, folder / found if found else None)
+        texts = {name for name in files if name.lower().endswith(".txt")}
+        folded_texts = {_folded(name): name for name in sorted(texts)}
+        for name in sorted(files):
+            video = folder / name
+            is_footage = VIDEO_NAME.fullmatch(name) or is_still(video)
+            if is_footage and not name.startswith(".") and video.resolve() not in listed:
+                caption_file = _caption_file(video, texts, folded_texts)
+                yield _from_file(video.relative_to(root).as_posix(), video, caption_file)
+
+
+def _caption_file(video: Path, texts: Collection[str], folded_texts: Mapping[str, str]) -> Path | None:
+    """Among the text files beside it. A name that is spelt exactly wins."""
+    # The second form is what Notepad saves when Windows hides extensions.
+    names = (f"{video.stem}.txt", f"{video.stem}.txt.txt", f"{video.name}.txt")
+    for name in names:
+        if name in texts:
+            return video.with_name(name)
+    for name in map(_folded, names):
+        if name in folded_texts:
+            return video.with_name(folded_texts[name])
+    return None
 
 
 def _from_file(name: str, video: Path, text: Path | None) -> Entry | Problem:

@@ -25,7 +25,7 @@ from .objective import Objective
 from .optimizers import build_optimizers, learning_rate
 from .parallel import accumulating, distribute
 from .samples import Clips
-from .stopping import Stopped, StopRequest
+from .stopping import StopRequest
 
 
 def prepare_network(config: TrainConfig, dit: Any, metadata: Mapping[str, str]) -> tuple[SaberNetwork, Exporter]:
@@ -97,7 +97,7 @@ def train(
                 exporter.write(model, step, accelerator.is_main_process)
                 if stopping:
                     accelerator.wait_for_everyone()
-                    raise Stopped(f"stopped, and saved at step {step}. The same command goes on from there.")
+                    raise SaberError(f"stopped, and saved at step {step}. The same command goes on from there.")
                 monitor.held_out_loss(step, held_out)
             if config.sample_every and step % config.sample_every == 0:
                 monitor.sample(step, (held_out or training)[0], sample_jobs or {})

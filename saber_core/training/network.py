@@ -9,11 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from ..model.blocks import Options, with_key_bias
 from ..model.family import SABER
 from ..model.geometry import token_count
 from ..model.packing import with_packing
 
 TIMESTEPS = 1000
+PADDING_BIAS = "saber_padding_bias"
 
 
 class SaberNetwork(nn.Module):
@@ -25,6 +27,9 @@ class SaberNetwork(nn.Module):
         added = SABER.channels - embedding.in_channels
         embedding.weight = nn.Parameter(F.pad(embedding.weight.detach().float(), (0, 0, 0, 0, 0, 0, 0, added)))
         embedding.in_channels = SABER.channels
+        # On the modules, so that a block which is run again in backward counts its attentions afresh.
+        for block in dit.blocks:
+            block.forward = partial(_hiding_padding, block.forward)
 
     def recompute_blocks(self) -> None:
         # On the modules: the closure that Wan gives a block replacement would rerun the last block in backward.
@@ -50,14 +55,11 @@ class SaberNetwork(nn.Module):
         video_tokens = token_count(x.shape[2:])
         options = with_packing({}, len(dit.blocks), video_tokens, tokens)
         if real is not None:
-            options["optimized_attention_override"] = partial(_hide_padding, F.pad(real, (video_tokens, 0), value=True))
+            options[PADDING_BIAS] = F.pad(torch.where(real, 0.0, -torch.inf), (video_tokens, 0))
         return dit(x, times * TIMESTEPS, text, time_dim_concat=frames, transformer_options=options)
 
 
-def _hide_padding(
-    keys: Tensor, attention: Callable[..., Tensor], q: Tensor, k: Tensor, *args: Any, **kwargs: Any
-) -> Tensor:
-    """Masks the keys of self-attention. `collate` sees to it that the text never has this length."""
-    if k.shape[1] == keys.shape[1]:
-        kwargs["mask"] = keys[:, None, None]
-    return attention(q, k, *args, **kwargs)
+def _hiding_padding(forward: Callable[..., Tensor], *args: Any, transformer_options: Options, **kwargs: Any) -> Tensor:
+    if PADDING_BIAS in transformer_options:
+        transformer_options = with_key_bias(transformer_options, transformer_options[PADDING_BIAS])
+    return forward(*args, transformer_options=transformer_options, **kwargs)

@@ -28,7 +28,7 @@ class SampleJob:
     def batch(self, text: Tensor, attention_mask: bool) -> Batch:
         video, seed = torch.zeros(LATENT_CHANNELS, *self.shape), self.job.numbers["seed"] or 0
         sample = Sample(video, text, self.references, time=1.0, noise_seed=seed, given=0)
-        return collate([sample], self.shape, attention_mask)
+        return collate([sample], attention_mask)
 
 
 def read_sample_jobs(config: TrainConfig) -> list[SampleJob]:

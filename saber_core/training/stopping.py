@@ -7,13 +7,7 @@ from types import FrameType
 import torch
 from accelerate import Accelerator
 
-from ..errors import SaberError
-
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-
-
-class Stopped(SaberError):
-    """The run was saved and ended early."""
 
 
 class StopRequest:

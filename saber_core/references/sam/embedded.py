@@ -51,21 +51,20 @@ class EmbeddedPicture:
     def predict(
         self,
         points: Tensor | None = None,
-        wanted: Tensor | None = None,
         boxes: Tensor | None = None,
         previous: Tensor | None = None,
     ) -> Tensor:
         """Answer B prompts with four masks each: logits `[4 * B, height / CELL, width / CELL]`.
 
-        A prompt has points `[B, N, 2]`, which are on the subject unless `wanted` `[B, N]` says not, a box `[B, 4]`,
-        or both. A single prompt may also have the `previous` logits. Its first mask is SAM's answer if the prompt
-        is clear, and the others are three readings of it if it is not.
+        A prompt has points `[B, N, 2]` on the subject, a box `[B, 4]`, or both. A single prompt may also have the
+        `previous` logits. Its first mask is SAM's answer if the prompt is clear, and the others are three readings
+        of it if it is not.
         """
         device = self.sam.device
         rows, columns = self.height // CELL, self.width // CELL
         marks = None
         if points is not None:
-            marks = points.to(device), (torch.ones(points.shape[:2]) if wanted is None else wanted).to(device).long()
+            marks = points.to(device), torch.ones(points.shape[:2], dtype=torch.long, device=device)
         if previous is not None:
             padding = (0, SIDE // CELL - columns, 0, SIDE // CELL - rows)
             previous = F.pad(previous, padding, value=OUTSIDE)[None, None].to(device)

@@ -4,6 +4,8 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
+from ..masks import pieces
+
 SURE = 1.0  # a logit this far from zero is a decision; SAM's own stability score uses the same margin
 CENTRE_SPREAD = 0.35  # of the way from the centre to the edge
 EDGE_INSET = 2  # logits; the outermost ones are unreliable
@@ -57,14 +59,6 @@ def _centre_share(logits: Tensor) -> Tensor:
 
 def _bell(length: int) -> Tensor:
     return (-0.5 * (torch.linspace(-1, 1, length) / CENTRE_SPREAD) ** 2).softmax(0)
-
-
-def pieces(mask: Tensor) -> tuple[Tensor, Tensor]:
-    """Label the connected pieces of a bool `[h, w]`, from 1. Returns the labels and their areas, with 0 for label 0."""
-    labels = torch.from_numpy(ndimage.label(mask.numpy())[0]).long()
-    areas = labels.flatten().bincount()
-    areas[0] = 0
-    return labels, areas
 
 
 def tidy(logits: Tensor, keep: tuple[Tensor, Tensor]) -> Tensor:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..masks import pieces
 from .embedded import CELL, EmbeddedPicture
-from .masks import SURE, bounds, centrality, is_blank, is_scenery, one_piece, pieces, stability, surrounds
+from .masks import SURE, bounds, centrality, is_blank, is_scenery, one_piece, stability, surrounds
 
 # Boxes, as shares of the frame, where photos have a close-up, a half-length portrait and an object.
 FRAMINGS = ((0.02, 0.02, 0.98, 0.98), (0.05, 0.03, 0.95, 1.0), (0.15, 0.08, 0.85, 1.0))
