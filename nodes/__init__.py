@@ -2,13 +2,13 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-from ..saber_core.demo.assets import MODEL
 from ..saber_core.errors import SaberError
 from ..saber_core.host.routes import add_routes
 from ..saber_core.host.samples import install_samples
 from ..saber_core.host.segmenter import register_folder
+from .demo import BUNDLED_WEIGHTS, SaberLoadDemo
 from .encoding import SaberEncodeReferences
-from .loaders import SaberLoadDemo, SaberLoadModel, SaberLoadSAM, SaberPatchModel
+from .loaders import SaberLoadModel, SaberLoadSAM, SaberPatchModel
 from .references import SaberLoadReference, SaberPadReference, SaberSegmentReference
 from .sampling import SaberSampler
 
@@ -19,7 +19,7 @@ class SaberExtension(ComfyExtension):
         SaberError.__module__ = "builtins"
         register_folder()
         install_samples()
-        add_routes({"SaberLoadDemo": MODEL})
+        add_routes(BUNDLED_WEIGHTS)
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [

@@ -18,6 +18,10 @@ def side_input(name: str, default: int, tooltip: str) -> io.Input:
     return io.Int.Input(name, default=default, min=min(default, TOKEN), max=MAX_SIDE, step=TOKEN, tooltip=tooltip)
 
 
+def model_output() -> io.Output:
+    return io.Model.Output(tooltip="Connect it to both Encode References and the sampler.")
+
+
 def shown(picture: Tensor, text: Sequence[str]) -> dict[str, Any]:
     """A node's preview. The text also reaches API clients, in the run's history."""
     return {**ui.PreviewImage(picture[None]).as_dict(), "text": list(text)}

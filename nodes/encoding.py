@@ -7,7 +7,6 @@ from typing import Any
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..saber_core.demo import direction
 from ..saber_core.errors import SaberError
 from ..saber_core.host import latents, patch, pictures
 from ..saber_core.host.conditioning import Conditioning, ReferenceCond, attach
@@ -97,10 +96,11 @@ class SaberEncodeReferences(io.ComfyNode):
         own = family.settings
         width, height, length = width or own.width, height or own.height, length if length > 0 else own.length
         shape = latent_shape(width, height, length, batch_size)
-        latents.check_vae(vae)
-        direction.check_pairing(model, vae)
+        latents.check_vae(vae, patch.is_full_size(model))
         gathered = pictures.gather(_sockets(references, strays), strengths, family)
-        gathered, notes = direction.direct(model, gathered, positive, negative, shape)
+        notes: list[str] = []
+        if prepare := model.get_attachment(patch.PREPARE):
+            gathered, notes = prepare(gathered, positive, negative, vae, shape)
 
         encoder = ReferenceEncoder(vae, family, gathered, start_frames)
         encoder.check_start_frames(shape, patch.file_of(model))

@@ -6,11 +6,10 @@ from typing import Any
 import folder_paths
 from comfy_api.latest import io
 
-from ..saber_core.demo import loader as demo
 from ..saber_core.host import loading, segmenter
 from ..saber_core.host.wiring import tell
 from ..saber_core.model.family import FAMILIES
-from .common import CATEGORY, MODEL_ALIASES, Segmenter
+from .common import CATEGORY, MODEL_ALIASES, Segmenter, model_output
 
 NO_ADAPTER = "none"
 
@@ -27,10 +26,6 @@ def ignore_name_input() -> io.Input:
     return io.Boolean.Input(
         "ignore_name", default=False, optional=True, tooltip="Insists on family, whatever the file is called."
     )
-
-
-def model_output() -> io.Output:
-    return io.Model.Output(tooltip="Connect it to both Encode References and the sampler.")
 
 
 class SaberLoadModel(io.ComfyNode):
@@ -102,27 +97,6 @@ class SaberPatchModel(io.ComfyNode):
     def execute(cls, model: Any, family: str, ignore_name: bool = False) -> io.NodeOutput:
         model, said = loading.patch_loaded_model(model, family, ignore_name)
         return io.NodeOutput(model, ui=tell([said]))
-
-
-class SaberLoadDemo(io.ComfyNode):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        return io.Schema(
-            node_id="SaberLoadDemo",
-            display_name="Load Saber Demo",
-            category=CATEGORY,
-            description="A miniature trained by this pack on procedural clips, for 192x192 and 17 frames. "
-            "It shows the method at work, and is not the paper's model.",
-            outputs=[
-                model_output(),
-                io.Clip.Output(tooltip="Reads subjects, colours, places, a motion and a background."),
-                io.Vae.Output(tooltip="The demo's own codec. It does not fit other Wan models."),
-            ],
-        )
-
-    @classmethod
-    def execute(cls) -> io.NodeOutput:
-        return io.NodeOutput(demo.load_model(), demo.load_text_encoder(), demo.load_vae())
 
 
 class SaberLoadSAM(io.ComfyNode):

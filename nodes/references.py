@@ -9,7 +9,6 @@ import torch
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..saber_core.demo import grammar
 from ..saber_core.files import content_hash
 from ..saber_core.host import cutting, pictures, wiring
 from ..saber_core.model.family import GREY, WHITE
@@ -156,7 +155,6 @@ class SaberSegmentReference(ReferenceNode):
         if image is None:
             return cls.switched_off()
         graph = wiring.graph_of(cls.hidden)
-        grammar.check_prompts(graph)  # The host runs this node first, and SAM is a long wait for a typing mistake.
         picture = cutting.WiredInput(image, wiring.origin_of(graph, "image"))
         marks = None if mask is None else cutting.WiredInput(mask, wiring.origin_of(graph, "mask"))
         references, captions = cutting.segment(picture, marks, mask_marks, mode, segmenter, points, box, split)

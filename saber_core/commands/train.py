@@ -37,6 +37,7 @@ def _train(config: TrainConfig) -> None:
     accelerator = start_processes()
     start(comfyui.require())
     from ..demo import loader as demo
+    from ..demo.text import TextEncoder
     from ..host import encoders, wan
     from ..training.batches import micro_batch_size
     from ..training.cache import Cache
@@ -55,7 +56,7 @@ def _train(config: TrainConfig) -> None:
         network, exporter = prepare_network(config, dit, metadata)
     vae = demo.load_vae() if config.vae == DEMO else encoders.load_vae(Path(config.vae))
     umt5 = partial(encoders.load_text_encoder, Path(config.text_encoder))
-    load_text_encoder = partial(demo.TextEncoder, accelerator.print) if config.text_encoder == DEMO else umt5
+    load_text_encoder = partial(TextEncoder, accelerator.print) if config.text_encoder == DEMO else umt5
 
     with _sole_run_in(out, accelerator.is_main_process):
         cache = Cache(config)

@@ -6,10 +6,9 @@ Other words are ignored, and listed. A sentence that could be misread is a probl
 import re
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
 
 from ..errors import SaberError
-from ..graph import ENCODE, Graph, is_link
+from ..graph import ENCODE, Graph, downstream, source_of
 from .stage import MAX_SUBJECTS, PALETTE
 
 MOTIONS = ("left", "right", "up", "down", "still", "turning", "closer")
@@ -80,15 +79,13 @@ def parse(text: str) -> Prompt:
 
 
 def check_prompts(graph: Graph) -> None:
-    """The typed prompts that a graph gives the demo as positives."""
-
-    def source(node: dict[str, Any], name: str) -> dict[str, Any]:
-        link = node.get("inputs", {}).get(name)
-        return graph.get(link[0], {}) if is_link(link) else {}
-
-    for node in (source(node, "positive") for node in graph.values() if node["class_type"] == ENCODE):
-        if source(node, "clip").get("class_type") == "SaberLoadDemo" and isinstance(node["inputs"].get("text"), str):
-            parse(node["inputs"]["text"]).check()
+    """For a dry run: the typed positive prompts that a graph gives the demo model."""
+    demos = [key for key, node in graph.items() if node["class_type"] == "SaberLoadDemo"]
+    for key in downstream(graph, demos):
+        if graph[key]["class_type"] == ENCODE and (text_node := source_of(graph, key, "positive")):
+            text = graph[text_node]["inputs"].get("text")
+            if isinstance(text, str):
+                parse(text).check()
 
 
 class _Reader:

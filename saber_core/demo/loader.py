@@ -1,6 +1,5 @@
 """The demo's three parts, as the host's MODEL, CLIP and VAE."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,34 +13,15 @@ from torch import Tensor
 
 from ..host.latents import WAN
 from ..host.loading import patch_loaded_model
-from ..host.patch import family_of, patch
-from . import codec, text
+from ..host.patch import PREPARE, family_of, patch
+from . import codec
 from .assets import CODEC, MODEL
-from .grammar import Prompt, parse
+from .prepare import prepare
 from .settings import SAMPLING
-
-IS_DEMO = "saber_demo"
-PROMPT = "saber_demo_prompt"
+from .text import TextEncoder
 
 
-class TextEncoder:
-    """As much of the host's CLIP as CLIP Text Encode calls."""
-
-    def __init__(self, show: Callable[[str], None] | None = None) -> None:
-        """`show` is told what could not be used. In a graph, Encode References says that."""
-        self.show = show
-
-    def tokenize(self, prompt: str, **options: Any) -> Prompt:
-        read = parse(prompt)
-        if self.show and (unused := read.ignored + read.problems):
-            self.show(f"Ignored in the caption {prompt!r:.60}: {'; '.join(unused)}.")
-        return read
-
-    def encode_from_tokens_scheduled(self, prompt: Prompt, **options: Any) -> list[list[Any]]:
-        return [[text.embed(prompt)[None], {"pooled_output": None, PROMPT: prompt}]]
-
-
-class WanScaledCodec(torch.nn.Module):
+class DemoCodec(torch.nn.Module):
     """The codec works in normalised latents. The host expects a VAE's raw ones, and normalises them itself."""
 
     has_wan_latents = True
@@ -60,7 +40,7 @@ class WanScaledCodec(torch.nn.Module):
 def load_model(path: Path = MODEL) -> Any:
     model, _ = patch_loaded_model(comfy.sd.load_diffusion_model(str(path)), "auto", ignore_name=True)
     model = patch(model, replace(family_of(model), settings=SAMPLING))
-    model.set_attachments(IS_DEMO, True)
+    model.set_attachments(PREPARE, prepare)
     preview = model.model.latent_format
     preview.latent_rgb_factors, preview.latent_rgb_factors_bias = codec.preview_factors().tolist(), None
     preview.taesd_decoder_name = None
@@ -78,6 +58,6 @@ def load_vae(path: Path = CODEC) -> Any:
     with torch.device("meta"):
         wan = comfy.ldm.wan.vae.WanVAE(dim=1, z_dim=16, temperal_downsample=[False, True, True])
     vae = comfy.sd.VAE({key: torch.zeros(like.shape) for key, like in wan.state_dict().items()}, dtype=torch.float32)
-    vae.first_stage_model, vae.size, vae.disable_offload = WanScaledCodec(network).eval(), None, True
+    vae.first_stage_model, vae.size, vae.disable_offload = DemoCodec(network).eval(), None, True
     vae.patcher = comfy.model_patcher.ModelPatcher(vae.first_stage_model, vae.device, vae.patcher.offload_device)
     return vae

@@ -26,11 +26,18 @@ GREY_FILES_KEPT = 32
 _latents: WeakKeyDictionary[Any, Recent[Any]] = WeakKeyDictionary()
 
 
-def check_vae(vae: Any) -> None:
-    # Other video VAEs share Wan's geometry, but their latents mean something else to the model.
+def is_wan_vae(vae: Any) -> bool:
+    return type(vae.first_stage_model).__name__ == "WanVAE"
+
+
+def check_vae(vae: Any, full_size: bool = True) -> None:
+    """Other VAEs give latents of Wan's shape that mean something else, which would only show as a ruined video.
+
+    A miniature model may have a codec of its own.
+    """
     network = type(vae.first_stage_model)
-    is_wan = network.__name__ == "WanVAE" or getattr(network, "has_wan_latents", False)
-    if not is_wan or (vae.latent_channels, vae.spacial_compression_encode()) != (LATENT_CHANNELS, CELL):
+    fits = is_wan_vae(vae) or (not full_size and getattr(network, "has_wan_latents", False))
+    if not fits or (vae.latent_channels, vae.spacial_compression_encode()) != (LATENT_CHANNELS, CELL):
         raise SaberError(
             f"vae is a {network.__name__} with {vae.latent_channels} latent channels, not the Wan 2.1 VAE. "
             "Load wan_2.1_vae.safetensors, for both Encode References and VAE Decode."

@@ -25,8 +25,12 @@ from .conditioning import KEY, UNPATCHED, carried_by, first_carried
 
 NAME = "saber"
 FILE = "saber_file"
+PREPARE = "saber_prepare"
+"""An attachment for weights with needs of their own. Encode References calls it with the references, both
+conditionings, the VAE and the latent's shape, and gets back the references to use and notes for the artist."""
 FAMILY, STREAMS, TOKENS, BIAS = "saber_family", "saber_streams", "saber_tokens", "saber_bias"
 WIDTH_14B = 5120
+UMT5_FEATURES = 4096
 
 
 def patch(model: Any, family: Family, file: str = "") -> Any:
@@ -57,6 +61,10 @@ def family_of(model: Any) -> Family:
     if (adapter := adapter_on(model)) and (declared := family_in(read_metadata(adapter), adapter.name)):
         return replace(declared, settings=family.settings) if family.name == declared.name else declared
     return family
+
+
+def is_full_size(model: Any) -> bool:
+    return bool(model.model.diffusion_model.text_dim == UMT5_FEATURES)
 
 
 def file_of(model: Any) -> str:

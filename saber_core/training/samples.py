@@ -23,10 +23,15 @@ class Clip:
     length: int
     frame: Callable[[int], np.ndarray]
     """`[H, W, 3]` uint8"""
-    cutouts: Tensor | None = None
-    """`[K, H, W, 4]` uint8 references, from a source that knows its subjects' outlines. Footage has none."""
-    mid_action: bool = False
-    """Whether it begins where only start frames can say, so that it always gets them."""
+
+    def draw_references(self, rng: Generator, config: TrainConfig) -> Tensor:
+        """`[K, H, W, 4]` uint8, each a random frame under a random mask."""
+        count, masking = rng.integers(config.min_references, config.max_references + 1), config.masking(rng)
+        frames = [self.frame(int(number)) for number in rng.integers(self.length, size=count)]
+        return torch.from_numpy(np.stack([masked_reference(rng, frame, masking) for frame in frames]))
+
+    def gets_start_frames(self, rng: Generator, config: TrainConfig) -> bool:
+        return rng.random() < config.start_frames
 
 
 class Clips(Protocol):
@@ -62,12 +67,11 @@ def draw_sample(clips: Clips, config: TrainConfig, index: int, rng: Generator, m
     luck = rng.random() if may_drop else 1.0
     start = config.drop_caption - min(config.drop_caption, config.drop_references) / 2
     text = clips.empty_text if luck < config.drop_caption else clip.text
-    references = _draw_references(rng, clip, config) if clip.cutouts is None else clip.cutouts
+    references = clip.draw_references(rng, config)
     if start <= luck < start + config.drop_references:
         references = references[:0]
     time, noise_seed = shifted(rng.random(), config.shift), int(rng.integers(2**63))
-    has_start = clip.mid_action or rng.random() < config.start_frames
-    given = _draw_given(rng, clips.shapes[index][0]) if has_start else 0
+    given = _draw_given(rng, clips.shapes[index][0]) if clip.gets_start_frames(rng, config) else 0
     return Sample(clip.video, text, references, time, noise_seed, given)
 
 
@@ -75,13 +79,6 @@ def _draw_given(rng: Generator, latent_frames: int) -> int:
     """Mostly one frame, which starts a shot, or five, which continue one. Some frame is always left to make."""
     given = rng.integers(1, 3) if rng.random() < 0.9 else rng.integers(1, latent_frames + 1)
     return min(int(given), latent_frames - 1)
-
-
-def _draw_references(rng: Generator, clip: Clip, config: TrainConfig) -> Tensor:
-    """`[K, H, W, 4]` uint8, each from a random frame."""
-    count, masking = rng.integers(config.min_references, config.max_references + 1), config.masking(rng)
-    frames = [clip.frame(int(number)) for number in rng.integers(clip.length, size=count)]
-    return torch.from_numpy(np.stack([masked_reference(rng, frame, masking) for frame in frames]))
 
 
 def shifted(time: float, shift: float) -> float:

@@ -16,7 +16,8 @@ from comfy_extras.nodes_slg import SkipLayerGuidanceDiT, SkipLayerGuidanceDiTSim
 from comfy_extras.nodes_torch_compile import set_torch_compile_wrapper
 from safetensors.torch import load_file, save_file
 
-from saber_r2v.nodes.loaders import SaberLoadDemo, SaberPatchModel
+from saber_r2v.nodes.demo import SaberLoadDemo
+from saber_r2v.nodes.loaders import SaberPatchModel
 from saber_r2v.saber_core.host.conditioning import first_carried
 from saber_r2v.saber_core.host.latents import WAN
 from saber_r2v.saber_core.host.patch import family_of

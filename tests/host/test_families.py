@@ -12,7 +12,8 @@ from comfy_extras.nodes_custom_sampler import DualCFGGuider, KSamplerSelect, Ran
 from comfy_extras.nodes_model_advanced import ModelSamplingSD3
 from safetensors.torch import load_file, save_file
 
-from saber_r2v.nodes.loaders import SaberLoadDemo, SaberLoadModel, SaberPatchModel
+from saber_r2v.nodes.demo import SaberLoadDemo
+from saber_r2v.nodes.loaders import SaberLoadModel, SaberPatchModel
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.host.conditioning import carried_by
 from saber_r2v.saber_core.host.latents import WAN

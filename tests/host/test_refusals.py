@@ -9,7 +9,8 @@ import torch
 from comfy.ldm.wan.vae import WanVAE
 from safetensors.torch import load_file, save_file
 
-from saber_r2v.nodes.loaders import SaberLoadDemo, SaberPatchModel
+from saber_r2v.nodes.demo import SaberLoadDemo
+from saber_r2v.nodes.loaders import SaberPatchModel
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.host import wan
 from support import graph, weights
@@ -80,7 +81,7 @@ def test_the_demo_and_wan_do_not_share_a_vae():
     with refused("Connect Load Saber Demo's VAE to both Encode References and VAE Decode"):
         encode(model)
     tensors = weights.randomised(wan.build(**weights.SIZES | {"text_dim": 4096}))
-    with refused("fits only the demo"):
+    with refused("vae is a DemoCodec .* Load wan_2.1_vae"):
         encode(SaberPatchModel.execute(comfy.sd.load_diffusion_model_state_dict(tensors), "phantom")[0], vae=codec)
 
 

@@ -135,11 +135,16 @@ def test_the_routes_serve_only_what_the_server_lists(server):
         assert list(json.load(reply)) == ["tiny_vae.safetensors"]
 
 
-def test_a_misread_prompt_is_refused_before_sam_runs(server):
-    graph, started = (
-        graphs.fill(small(), prompt="a cat chasing a dog", references=[UploadedReference("saber_launch_pad.jpg")]),
-        [],
-    )
-    with pytest.raises(SaberError, match="Segment Reference: the demo cannot read the prompt"):
-        Client(server.url).run(graph, started.append)
-    assert not any(progress.steps for progress in started if progress.node == "Segment Reference")
+def test_a_prompt_that_the_demo_cannot_read_stops_the_video_and_not_the_cut_out(server):
+    graph = graphs.fill(small(), prompt="a cat chasing a dog")
+    with pytest.raises(SaberError, match="Encode References: the demo cannot read the prompt"):
+        Client(server.url).run(graph)
+    # As a click does, this sends the whole graph and asks for one node. A new input keeps it out of the cache.
+    segment = key_of(graph, "SaberSegmentReference")
+    graph[segment]["inputs"]["mode"] = "box"
+    request = {"prompt": graph, "partial_execution_targets": [segment]}
+    with urlopen(f"{server.url}/prompt", json.dumps(request).encode()) as reply:
+        job = json.load(reply)["prompt_id"]
+    Client(server.url).run(small())  # The queue keeps its order.
+    with urlopen(f"{server.url}/history/{job}") as reply:
+        assert json.load(reply)[job]["outputs"][segment]["text"] == ["box: a cut-out"]

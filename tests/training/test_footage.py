@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from saber_r2v.nodes.loaders import SaberLoadDemo
+from saber_r2v.nodes.demo import SaberLoadDemo
 from saber_r2v.saber_core.commands.cli import main
 from saber_r2v.saber_core.demo.build.clips import UNSEEN, draw_animation
 from saber_r2v.saber_core.launch.paths import PACK

@@ -4,14 +4,16 @@ This departs from the paper: a random mask never tells so small a model where a 
 whole latent cells, and mostly appear where their references stand, so that detail can be carried over by copying.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
+from torch import Tensor
 
 from ...model.geometry import CELL, STRIDE, TOKEN, latent_shape, video_size
+from ...training.config import TrainConfig
 from ...training.samples import Clip
 from .. import text
 from ..grammar import Mention
@@ -35,6 +37,20 @@ CENTRED = {1: 0.0, 2: 0.65, 3: 0.15}
 RANDOM_MASKS = 0.06
 MID_ACTION = 0.12
 KEYFRAME_GAPS = (FRAMES - 1) // STRIDE
+
+
+@dataclass(frozen=True)
+class OutlineClip(Clip):
+    cutouts: Tensor | None
+    """`[K, H, W, 4]` uint8 references, or None for random masks."""
+    mid_action: bool
+    """Whether it begins where only start frames can say, so that it always gets them."""
+
+    def draw_references(self, rng: Generator, config: TrainConfig) -> Tensor:
+        return super().draw_references(rng, config) if self.cutouts is None else self.cutouts
+
+    def gets_start_frames(self, rng: Generator, config: TrainConfig) -> bool:
+        return self.mid_action or super().gets_start_frames(rng, config)
 
 
 class OutlineClips(ProceduralClips):
@@ -65,7 +81,7 @@ class OutlineClips(ProceduralClips):
 
         keyframes = torch.from_numpy(np.stack([frame(number) for number in range(0, FRAMES, STRIDE)]))
         given = None if rng.random() < RANDOM_MASKS else torch.from_numpy(cutouts)
-        return Clip(keyframes, text.embed(prompt), FRAMES, frame, given, mid_action)
+        return OutlineClip(keyframes, text.embed(prompt), FRAMES, frame, given, mid_action)
 
 
 def _draw_animation(rng: Generator, width: int, height: int) -> Animation:

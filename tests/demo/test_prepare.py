@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from saber_r2v.nodes.loaders import SaberLoadDemo
+from saber_r2v.nodes.demo import SaberLoadDemo
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.host.conditioning import carried_by
 from support import graph

@@ -1,5 +1,5 @@
-"""What the demo model needs beyond any other: a prompt that it can read, a size that it can draw, and its subjects
-standing where they are to appear. With any other model, nothing here has an effect."""
+"""The demo model's hook in Encode References: it needs a prompt that it can read, a size that it can draw, and its
+subjects standing where they are to appear."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,37 +11,32 @@ from torch import Tensor
 
 from ..errors import SaberError
 from ..host.conditioning import Conditioning
+from ..host.latents import is_wan_vae
 from ..host.pictures import Reference
 from ..model.geometry import LatentShape, video_size
 from ..references.fit import Placement, cropped, fit, on_canvas, size_of, subject_of
 from .grammar import Mention, Prompt
-from .loader import IS_DEMO, PROMPT, WanScaledCodec
 from .settings import FRAMES, SIDE, WIDE
 from .stage import MAX_SUBJECTS, PALETTE, PLACES, Spot, spots
+from .text import PROMPT
 
-UMT5_FEATURES = 4096
 SIZES = ((SIDE, SIDE), WIDE, (SIDE // 2, SIDE // 2), (WIDE[0] // 2, WIDE[1] // 2))
 LONGEST_SIDE, MOST_FRAMES = 320, 33
 CLEARLY_BETTER = 0.15
 """References go with the prompt's subjects in order, unless another order suits the named colours by this much."""
 
 
-def check_pairing(model: Any, vae: Any) -> None:
-    """The codec and Wan's VAE give latents of one shape, so a mix-up would only show as a ruined video."""
-    is_codec = isinstance(vae.first_stage_model, WanScaledCodec)
-    both = "to both Encode References and VAE Decode."
-    if model.get_attachment(IS_DEMO) and not is_codec:
-        raise SaberError(f"vae is not the demo's own, which the demo model needs. Connect Load Saber Demo's VAE {both}")
-    if is_codec and model.model.diffusion_model.text_dim == UMT5_FEATURES:
-        raise SaberError(f"vae is the demo's codec, which fits only the demo model. Connect wan_2.1_vae {both}")
-
-
-def direct(
-    model: Any, references: list[Reference], positive: Conditioning, negative: Conditioning, shape: LatentShape
+def prepare(
+    references: list[Reference], positive: Conditioning, negative: Conditioning, vae: Any, shape: LatentShape
 ) -> tuple[list[Reference], list[str]]:
     """The references as the demo should see them, and what the artist should know."""
+    if is_wan_vae(vae):
+        raise SaberError(
+            "vae is not the demo's own, which the demo model needs. "
+            "Connect Load Saber Demo's VAE to both Encode References and VAE Decode."
+        )
     prompt: Prompt | None = positive[0][1].get(PROMPT)
-    if not model.get_attachment(IS_DEMO) or prompt is None:
+    if prompt is None:
         return references, []
     prompt.check()
     width, height, length = video_size(shape)
@@ -54,7 +49,7 @@ def direct(
     if whole and prompt.background != "scene":
         notes.append('To use a whole picture as the setting, say "in the scene".')
     subjects = [reference for reference in references if reference not in whole]
-    mentions = _cast(prompt.subjects, subjects)
+    mentions = _matched(prompt.subjects, subjects)
     if len(prompt.subjects) == 1 < len(subjects):
         notes.append(f"The prompt names one subject, so {len(subjects)} references are taken as views of it.")
     places = _places(mentions)
@@ -78,7 +73,7 @@ def _check_size(width: int, height: int, length: int) -> list[str]:
     return [] if (width, height) in SIZES and length == FRAMES else [f"{known} Expect less here."]
 
 
-def _cast(mentions: list[Mention], subjects: Sequence[Reference]) -> list[Mention]:
+def _matched(mentions: list[Mention], subjects: Sequence[Reference]) -> list[Mention]:
     """The mention that each subject's reference stands for."""
     if len(mentions) == 1:
         return mentions * len(subjects)
