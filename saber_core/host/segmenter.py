@@ -18,6 +18,7 @@ from ..recent import Recent
 from ..references.cutout import Found
 from ..references.masks import figures
 from ..references.sam.hints import Hints
+from ..requirements import importing
 
 # segment_anything and SciPy are imported where they are used, to keep them out of ComfyUI's start.
 if TYPE_CHECKING:
@@ -84,7 +85,8 @@ def register_folder() -> None:
 
 def load_sam(path: str | Path) -> SamSegmenter:
     """Load SAM ViT-B, L or H from its original .pth or from the hub's safetensors."""
-    from ..references.sam.weights import build_sam
+    with importing("segment-anything"):
+        from ..references.sam.weights import build_sam
 
     name = Path(path).name
     try:

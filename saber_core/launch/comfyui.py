@@ -55,11 +55,6 @@ def fetch(version: str = NEWEST) -> Path:
     return target
 
 
-def is_users_own(host: Path) -> bool:
-    """Whether `host` is an install that nothing may be written into."""
-    return not host.is_relative_to(cache())
-
-
 def _fetched(version: str) -> Path:
     return cache() / f"ComfyUI-{version}"
 

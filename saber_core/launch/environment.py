@@ -8,11 +8,14 @@ import subprocess
 import sys
 import tomllib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import SaberError
-from .paths import PACK, cache
+from ..files import content_hash
+from .paths import PACK, cache, is_users_own
 
+CONSTRAINTS = PACK / "constraints.txt"
 # Hundreds of megabytes of stock templates. The web UI, and the pack's own templates, work without them.
 SKIPPED = {"comfyui-workflow-templates"}
 # These wheels share one folder, so any serves, and a second would overwrite the first.
@@ -20,6 +23,20 @@ OPENCV = "opencv-python-headless"
 OTHER_OPENCV = {"opencv-python", "opencv-contrib-python", "opencv-contrib-python-headless"}
 PIP_STEP = re.compile(r"Collecting \S+|Downloading \S+ \(.*\)|Installing collected packages")
 SLOW_STEP = re.compile(r"\d{3}\.\d MB|GB|^Installing")
+
+
+@dataclass(frozen=True)
+class Requirements:
+    lines: Sequence[str]
+    constraints: Path | None = None
+    """A file of the versions to take."""
+
+    def record_lines(self) -> set[str]:
+        """What installing these makes true. A line that is met at a pinned version is met as it stands, too."""
+        if self.constraints is None:
+            return set(self.lines)
+        pins = content_hash(self.constraints)
+        return {*self.lines, *(f"{line} pinned by {pins}" for line in self.lines)}
 
 
 def folder() -> Path:
@@ -64,24 +81,26 @@ def _show_progress(step: str) -> None:
         print(step, file=sys.stderr)
 
 
-def requirements(host: Path | None, extras: Sequence[str] = ()) -> list[str]:
+def requirements(host: Path | None, extras: Sequence[str] = ()) -> Requirements:
     """What the pack's `extras` need and, if there is a `host`, that ComfyUI and the nodes."""
     project = tomllib.loads((PACK / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     wanted = [line for extra in extras for line in project["optional-dependencies"][extra]]
     if host:
         lines = (host / "requirements.txt").read_text(encoding="utf-8").splitlines()
         wanted += [line.partition("#")[0].strip() for line in lines] + project["dependencies"]
-    return sorted({line for line in wanted if line and _package(line) not in SKIPPED})
+    # A user's own ComfyUI may need other versions than those that were tested with the fetched one.
+    constraints = None if host and is_users_own(host) else CONSTRAINTS
+    return Requirements(sorted({line for line in wanted if line and package_name(line) not in SKIPPED}), constraints)
 
 
-def provide(wanted: Sequence[str]) -> bool:
+def provide(wanted: Requirements) -> bool:
     """Whether this process has the packages. If not, the environment now has them, and `hand_over` goes there."""
     if not is_active():
         # By name alone: a user's ComfyUI runs on the versions that it has.
-        present = {_package(package.name or "") for package in importlib.metadata.distributions()}
+        present = {package_name(package.name or "") for package in importlib.metadata.distributions()}
         if present.intersection(OTHER_OPENCV):
             present.add(OPENCV)
-        missing = [line for line in wanted if _package(line) not in present]
+        missing = [line for line in wanted.lines if package_name(line) not in present]
         if not missing:
             return True
         if importlib.util.find_spec("venv") is None:  # as in portable ComfyUI
@@ -91,20 +110,28 @@ def provide(wanted: Sequence[str]) -> bool:
     return is_active()
 
 
-def install(wanted: Sequence[str]) -> None:
+def install(wanted: Requirements) -> None:
     """Bring the environment up to `wanted`. Returns at once if an earlier call did."""
     python()
     record = folder() / "installed.txt"
-    installed = record.read_text(encoding="utf-8").splitlines() if record.exists() else []
-    if set(wanted) <= set(installed):
+    met = set(record.read_text(encoding="utf-8").splitlines()) if record.exists() else set()
+    if wanted.record_lines() <= met:
         return
     print(f"Installing packages into {folder()}. With torch, that is about 7 GB and a few minutes.", file=sys.stderr)
     # The record is absent while pip works, so an interrupted install is never taken for a finished one.
     record.unlink(missing_ok=True)
-    pip("install", *wanted)
-    changed = {_package(line) for line in wanted}
-    kept = [line for line in installed if _package(line) not in changed]
-    record.write_text("\n".join([*kept, *wanted]), encoding="utf-8")
+    before = _installed_versions()
+    pins = [f"--constraint={wanted.constraints}"] if wanted.constraints else []
+    pip("install", *wanted.lines, *pins)
+    # What was met before still is, unless pip has replaced something.
+    if not before <= _installed_versions():
+        met.clear()
+    record.write_text("\n".join(sorted(met | wanted.record_lines())), encoding="utf-8")
+
+
+def _installed_versions() -> set[str]:
+    pattern = "Lib/site-packages/*.dist-info" if os.name == "nt" else "lib/*/site-packages/*.dist-info"
+    return {path.name for path in folder().glob(pattern)}
 
 
 def hand_over(words: Sequence[str]) -> int:
@@ -115,5 +142,5 @@ def hand_over(words: Sequence[str]) -> int:
     os.execv(command[0], command)
 
 
-def _package(requirement: str) -> str:
+def package_name(requirement: str) -> str:
     return re.split(r"[^\w.-]", requirement, maxsplit=1)[0].lower().replace("_", "-")

@@ -13,6 +13,11 @@ def cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute() / "saber-comfyui"
 
 
+def is_users_own(host: Path) -> bool:
+    """Whether `host` is an install that nothing may be written into."""
+    return not host.is_relative_to(cache())
+
+
 def link(source: Path, name: Path) -> None:
     """Make the file or folder `source` appear at `name`."""
     name.parent.mkdir(parents=True, exist_ok=True)

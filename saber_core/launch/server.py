@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import SaberError
-from . import comfyui, sam
-from .paths import PACK, link
+from . import sam
+from .paths import PACK, is_users_own, link
 
 LOOPBACK = "127.0.0.1"
 PACK_NAME = "saber-r2v"
@@ -46,11 +46,11 @@ def add_sam(base: Path) -> None:
 
 
 @contextlib.contextmanager
-def running(host: Path, base: Path, options: Sequence[str] = (), port: int = 0) -> Iterator[Server]:
+def running(host: Path, base: Path, options: Sequence[str] = (), port: int = 0, pack: Path = PACK) -> Iterator[Server]:
     """Run the ComfyUI in `host` with this interpreter and this pack alone. Port 0 stands for any free port."""
     port = _free_port(port)
-    link(PACK, base / "custom_nodes" / PACK_NAME)
-    command = [sys.executable, *(["-B"] if comfyui.is_users_own(host) else []), str(host / "main.py")]
+    link(pack, base / "custom_nodes" / PACK_NAME)
+    command = [sys.executable, *(["-B"] if is_users_own(host) else []), str(host / "main.py")]
     command += ["--listen", LOOPBACK, "--port", str(port), "--base-directory", str(base)]
     # The database would go inside `host`, and an extra_model_paths.yaml there can bring in the user's other packs.
     command += ["--database-url", "sqlite:///:memory:", "--disable-api-nodes"]

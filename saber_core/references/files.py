@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps, UnidentifiedImag
 
 from ..errors import SaberError
 from ..model.family import MAX_REFERENCES
+from ..requirements import importing
 
 MAX_MEGAPIXELS = 128
 SUFFIXES = (
@@ -37,7 +38,7 @@ QUARTER_TURNS = (5, 6, 7, 8)
 @contextmanager
 def opened(path: Path) -> Iterator[Image.Image]:
     """The file, within the limits by its header alone. A fault while it is decoded is a SaberError too."""
-    _add_heic()
+    _add_formats()
     # ComfyUI and other packs turn this on, and a missing part would then be filled in with grey.
     lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
     try:
@@ -120,7 +121,10 @@ def _in_srgb(picture: Image.Image) -> Image.Image:
 
 
 @cache
-def _add_heic() -> None:
-    from pillow_heif import register_heif_opener
+def _add_formats() -> None:
+    with importing("Pillow 11.3 or newer"):
+        from PIL import AvifImagePlugin  # noqa: F401
+    with importing("pillow-heif"):
+        from pillow_heif import register_heif_opener
 
     register_heif_opener()

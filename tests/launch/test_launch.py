@@ -15,14 +15,17 @@ from pathlib import Path
 import pytest
 from huggingface_hub.constants import HF_HUB_CACHE
 
+from run import ALL_EXTRAS
 from saber_r2v.saber_core.demo import settings as demo_settings
 from saber_r2v.saber_core.demo import showcase as demo
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.launch import comfyui, environment
 from saber_r2v.saber_core.launch import server as launch
+from saber_r2v.saber_core.launch.environment import Requirements
 from saber_r2v.saber_core.launch.paths import PACK, cache
 from support.server import frames_of
 
+pytestmark = pytest.mark.slow
 ROBOT = PACK / "samples" / "saber_robot_front.png"
 
 
@@ -73,6 +76,10 @@ def write_wheel(folder, name, version):
         wheel.writestr(f"{info}/RECORD", "")
 
 
+def installed_version(name):
+    return subprocess.check_output([environment.python(), "-m", name], text=True).strip()
+
+
 def run_py(*words):
     """run.py on an interpreter that sees the standard library alone."""
     return subprocess.run([sys.executable, "-S", PACK / "run.py", *words], capture_output=True, text=True)
@@ -107,27 +114,54 @@ def test_only_the_vendored_folder_is_unpacked(tmp_path):
 
 
 def test_a_failed_install_is_finished_later_and_a_finished_one_is_not_repeated(packages, capfd):
-    def installed_version():
-        return subprocess.check_output([environment.python(), "-m", "pebble"], text=True).strip()
-
     with pytest.raises(SaberError, match="pip install failed"):
-        environment.install(["pebble==1"])
+        environment.install(Requirements(["pebble==1"]))
     for version in "12":
         write_wheel(packages, "pebble", version)
     for version in "121":
-        environment.install([f"pebble=={version}"])
-        assert installed_version() == version
+        environment.install(Requirements([f"pebble=={version}"]))
+        assert installed_version("pebble") == version
     assert len(capfd.readouterr().err.splitlines()) <= 7, "a line for each start, and one for each install"
-    environment.install(["pebble==1"])
+    environment.install(Requirements(["pebble==1"]))
     assert capfd.readouterr().err == ""
+
+
+def test_pins_choose_the_version_and_commands_that_alternate_install_once_each(packages, capfd):
+    pins = packages / "pins.txt"
+    pins.write_text("flint==1")
+    for version in "123":
+        write_wheel(packages, "flint", version)
+    for _ in range(2):
+        for line in ("flint", "flint>=1"):  # as `generate` and ComfyUI each ask for aiohttp
+            environment.install(Requirements([line], pins))
+    environment.install(Requirements(["flint"]))
+    assert installed_version("flint") == "1" and capfd.readouterr().err.count("Installing packages into") == 2
+
+    environment.install(Requirements(["flint>=3"]))
+    assert installed_version("flint") == "3"
+    environment.install(Requirements(["flint"], pins))
+    assert installed_version("flint") == "1"
+    pins.write_text("flint==2")
+    environment.install(Requirements(["flint"], pins))
+    assert installed_version("flint") == "2"
+
+
+def test_all_that_run_py_asks_for_is_pinned_but_a_users_own_comfyui_is_not(tmp_path):
+    wanted = environment.requirements(comfyui.fetch(), ALL_EXTRAS)
+    lines = [line for line in wanted.constraints.read_text().splitlines() if not line.startswith("#")]
+    assert all(re.fullmatch(r"[\w.-]+==[\w.]+", line) for line in lines)
+    assert set(map(environment.package_name, wanted.lines)) <= set(map(environment.package_name, lines))
+    (tmp_path / "requirements.txt").write_text("av")
+    assert environment.requirements(tmp_path).constraints is None
+    assert "==" not in (PACK / "requirements.txt").read_text()
 
 
 def test_requirements_join_the_hosts_the_packs_and_the_extras(tmp_path):
     (tmp_path / "requirements.txt").write_text("# a comment\ncomfyui-workflow-templates==1\n\nav>=16 # why\n")
-    plain = environment.requirements(tmp_path)
+    plain = environment.requirements(tmp_path).lines
     assert {"av>=16", "segment-anything"} <= set(plain)
     assert not [line for line in plain if re.search("templates|#|peft|opencv", line)]
-    assert "peft" in environment.requirements(tmp_path, ["train"])
+    assert "peft" in environment.requirements(tmp_path, ["train"]).lines
 
 
 @pytest.mark.parametrize(
@@ -190,13 +224,13 @@ def test_a_program_that_takes_the_port_meanwhile_is_never_spoken_to(tmp_path, mo
 def test_a_python_that_has_the_packages_is_used_as_it_is(empty_cache):
     result = subprocess.run([sys.executable, PACK / "run.py", "generate", "--help"], capture_output=True, text=True)
     assert "--workflow" in result.stdout and not empty_cache.exists()
-    assert not [line for line in environment.requirements(None, ["generate"]) if re.search("torch|comfy|numpy", line)]
+    assert not re.search("torch|comfy|numpy", " ".join(environment.requirements(None, ["generate"]).lines))
 
 
 def test_a_python_without_venv_is_told_what_to_install(empty_cache, monkeypatch):
     monkeypatch.setitem(sys.modules, "venv", None)
     with pytest.raises(SaberError, match=r'-m pip install "pebble>=2"$'):
-        environment.provide(["pebble>=2", "torch"])
+        environment.provide(Requirements(["pebble>=2", "torch"]))
 
 
 def test_a_server_that_cannot_start_is_reported_with_its_own_words(tmp_path):

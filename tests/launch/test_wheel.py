@@ -10,6 +10,7 @@ import pytest
 
 from saber_r2v.saber_core.launch.paths import PACK
 
+pytestmark = pytest.mark.slow
 SHIPPED = ["nodes", "recipes", "saber_core", "samples", "web", "workflows"]
 
 
@@ -32,9 +33,8 @@ def site(tmp_path_factory):
 def test_the_wheel_holds_every_file_of_the_pack_under_one_name(site):
     assert files_under(site / "saber_r2v") == files_under(PACK)
     assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"saber_r2v", "bin"}
-    # `saber demo` reads the one and hands over to the other.
-    assert (site / "saber_r2v" / "pyproject.toml").is_file()
-    assert (site / "saber_r2v" / "run.py").is_file()
+    # `saber demo` sets itself up with these.
+    assert all((site / "saber_r2v" / name).is_file() for name in ("pyproject.toml", "constraints.txt", "run.py"))
 
 
 def test_the_installed_command_runs(site):
