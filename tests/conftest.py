@@ -1,5 +1,6 @@
 """Starts the real ComfyUI's modules in this process, and makes the pack importable as `saber_r2v`."""
 
+import gc
 import sys
 from pathlib import Path
 
@@ -38,6 +39,21 @@ def as_a_node(models):
     """The host runs nodes in inference mode."""
     with torch.inference_mode():
         yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a slow fixture stay in one process: all that use the server, and otherwise those of a file."""
+    for item in items:
+        uses_server = "server" in item.fixturenames
+        item.add_marker(pytest.mark.xdist_group("server" if uses_server else item.path.stem))
+        if uses_server:
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """The host often collects garbage, which need not walk all that has been imported."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

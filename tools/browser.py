@@ -2,14 +2,18 @@
 
 import contextlib
 import json
+import os
 import re
 import shutil
+import tempfile
 import urllib.request
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
+from PIL import ImageFont
 from playwright.sync_api import Page, Route, sync_playwright
 
 from ..saber_core.launch import environment
@@ -21,6 +25,8 @@ READY = "!!(window.app?.extensionManager && window.LiteGraph?.registered_node_ty
 PLAYER = "[...document.querySelectorAll('.dom-widget video')].find(video => video.readyState >= 2)"
 # Without these, a first visit opens with a tour and the stock templates over the graph.
 SETTINGS = {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False}
+# Without a GPU, drawing every frame would take a core from the server.
+FEW_FRAMES = {"LiteGraph.Canvas.MaximumFps": 10}
 
 
 def installed_chromium() -> str | None:
@@ -34,13 +40,15 @@ def web_ui(
 ) -> Iterator[Page]:
     """The UI of the server at `url`, ready for use. `frontend` is a folder with another version of that UI."""
     urllib.request.urlopen(
-        f"{url}/settings", json.dumps(SETTINGS | {"Comfy.VueNodes.Enabled": vue_nodes}).encode()
+        f"{url}/settings", json.dumps(SETTINGS | FEW_FRAMES | {"Comfy.VueNodes.Enabled": vue_nodes}).encode()
     ).close()
-    with sync_playwright() as playwright:
+    with sync_playwright() as playwright, _own_fonts() as variables:
         # The page reaches the server and nothing else, although it asks the hub about missing models.
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        browser = playwright.chromium.launch(executable_path=installed_chromium(), args=["--disable-gpu", offline])
-        page = browser.new_page(viewport={"width": width, "height": height}, locale="en-US")
+        browser = playwright.chromium.launch(
+            executable_path=installed_chromium(), args=["--disable-gpu", offline], env=variables
+        )
+        page = browser.new_page(viewport={"width": width, "height": height}, locale="en-US", reduced_motion="reduce")
         page.set_default_timeout(PATIENCE_MS)
         if frontend:
             page.route(re.compile(rf"^{re.escape(url)}/(assets/|scripts/|$)"), partial(_serve, frontend))
@@ -49,6 +57,18 @@ def web_ui(
         page.wait_for_function("!!app.extensionManager.workflow.activeWorkflow")
         yield page
         browser.close()
+
+
+@contextlib.contextmanager
+def _own_fonts() -> Iterator[dict[str, Any]]:
+    """An environment in which Chromium finds one font, Pillow's own, so that text wraps alike on every machine."""
+    font = ImageFont.load_default(10)
+    assert isinstance(font, ImageFont.FreeTypeFont)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "only.ttf").write_bytes(font.font_bytes)
+        config = Path(folder, "fonts.conf")
+        config.write_text('<fontconfig><dir prefix="relative">.</dir></fontconfig>', encoding="utf-8")
+        yield {**os.environ, "FONTCONFIG_FILE": str(config)}
 
 
 def _serve(folder: Path, route: Route) -> None:

@@ -42,7 +42,7 @@ class VideoMaker:
         """Of what the workflow adds to the job's own request. Raises if the two do not fit."""
         # Rows that differ only in words, pictures and seeds share one filling.
         seed = job.numbers["seed"]
-        arguments = _fill_arguments(job) | {
+        arguments: dict[str, Any] = _fill_arguments(job) | {
             "prompt": "",
             "negative": job.negative and "",
             "references": [UploadedReference("", picture.scene) for picture in job.pictures],

@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import BatchSampler, DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset
 
 from ..errors import SaberError
 from ..model.geometry import LatentShape
@@ -122,7 +122,7 @@ def loader(
     order = _clip_order(clips.shapes, indices, config)
     numbered = ((index, number) for number, index in enumerate(order))
     remaining = islice(numbered, done * config.batch_size, config.steps * config.batch_size)
-    micro_batches = BatchSampler(remaining, size, drop_last=False)
+    micro_batches = _in_groups(remaining, size)
     picks = islice(micro_batches, rank, None, processes)
     return DataLoader(
         Batches(clips, config),
@@ -132,6 +132,11 @@ def loader(
         worker_init_fn=_outlast_signals,
         pin_memory=pin,
     )
+
+
+def _in_groups(picks: Iterator[tuple[int, int]], size: int) -> Iterator[list[tuple[int, int]]]:
+    while group := list(islice(picks, size)):
+        yield group
 
 
 def one_thread(_worker: int) -> None:

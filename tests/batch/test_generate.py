@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import socket
+import threading
 from contextlib import asynccontextmanager, suppress
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
@@ -19,6 +20,7 @@ from saber_r2v.saber_core.batch import graphs
 from saber_r2v.saber_core.batch.chains import UploadedReference
 from saber_r2v.saber_core.batch.client import AsyncClient, Client, ServerLostError
 from saber_r2v.saber_core.batch.folder import VideoFolder
+from saber_r2v.saber_core.batch.pool import ServerPool
 from saber_r2v.saber_core.commands.cli import main
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.launch.paths import PACK
@@ -226,16 +228,19 @@ def test_a_folder_of_format_1_counts_as_finished(server, tmp_path, capsys):
         assert capsys.readouterr().out.startswith("1 already finished")
 
 
-def test_a_server_that_goes_away_is_awaited_and_the_running_job_is_named(generate, server, capsys):
+def test_a_server_that_goes_away_is_awaited_and_the_running_job_is_named(generate, server, capsys, monkeypatch):
+    """The command is held at its first progress report until the cable is cut, however busy the machine is."""
+    running, gone, missed = threading.Event(), threading.Event(), threading.Event()
+    show, wait = ServerPool._show, ServerPool._await
+    monkeypatch.setattr(ServerPool, "_show", lambda *args: (show(*args), running.set(), gone.wait()))
+    monkeypatch.setattr(ServerPool, "_await", lambda *args: missed.set() or wait(*args))
+
     async def scenario():
         async with cable(server) as (address, cut, close):
-            row, workflow = "slow,a toy,red/toy.png,,77,,", small(steps=150)
-            batch = asyncio.create_task(asyncio.to_thread(generate, row, workflow=workflow, servers=[address]))
-            while not call(server, "queue")["queue_running"]:
-                await asyncio.sleep(0.01)
-            await asyncio.sleep(0.3)
-            close(), cut()
-        await asyncio.sleep(2)
+            batch = asyncio.create_task(asyncio.to_thread(generate, "slow,a toy,red/toy.png,,77,,", servers=[address]))
+            assert await asyncio.to_thread(running.wait, 120)
+            close(), cut(), gone.set()
+        assert await asyncio.to_thread(missed.wait, 120)
         async with cable(server, int(address.partition(":")[2])):
             return await batch
 

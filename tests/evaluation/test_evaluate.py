@@ -23,6 +23,7 @@ from saber_r2v.saber_core.evaluation.pixel_metrics import copy_paste, flicker, m
 from saber_r2v.saber_core.launch.paths import PACK
 from saber_r2v.tools.browser import installed_chromium
 
+pytestmark = pytest.mark.slow
 MODEL = "facebook/dinov2-small"
 SAMPLES = PACK / "samples"
 SIDE = 128

@@ -1,5 +1,7 @@
 """`speed=draft`, start frames, a second pass, and what is not encoded twice."""
 
+from collections import Counter
+
 import comfy.sample
 import pytest
 import torch
@@ -85,12 +87,22 @@ def test_where_it_cannot_apply_it_runs_exact_and_says_so(changes):
     assert torch.equal(result[0]["samples"], sample(model, encoded, **DRAFT | changes | {"speed": "exact"}))
 
 
-def test_with_easycache_context_windows_and_two_experts():
+def test_easycache_skips_passes_at_both_sizes_and_stays_near_the_plain_draft():
+    model, widths, settings = load(), [], DRAFT | {"steps": 30}
+    encoded = encode(model, **SIZE)
+    model.model.diffusion_model.patch_embedding.register_forward_pre_hook(lambda _, x: widths.append(x[0].shape[-1]))
+    plain, computed = sample(model, encoded, **settings), Counter(widths)
+    widths.clear()
+    cached = sample(EasyCacheNode.execute(model, 1.0, 0.0, 0.95, False)[0], encoded, **settings)
+    assert 0 < widths.count(10) < computed[10] and 0 < widths.count(20) < computed[20]
+    assert (cached - plain).norm() < 0.2 * plain.norm()
+
+
+def test_with_context_windows_and_two_experts():
     windows = {"context_overlap": 4, "context_schedule": "standard_static", "context_stride": 1, "closed_loop": False}
     windows |= {"fuse_method": "pyramid", "freenoise": False, "context_length": 9}
     encoded = encode(load(), **SIZE | {"length": 9})
     plain = sample(load(), encoded, **DRAFT)
-    assert gap(sample(EasyCacheNode.execute(load(), 0.0, 0.15, 0.95, False)[0], encoded, **DRAFT), plain) < 1e-4
     windowed = WanContextWindowsManualNode.execute(model=load(), **windows)[0]
     assert gap(sample(windowed, encoded, **DRAFT), plain) < 1e-4
     assert sample(windowed, encode(load(), **SIZE | {"length": 17}), **DRAFT).isfinite().all()

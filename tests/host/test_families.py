@@ -115,7 +115,9 @@ def test_the_solver_keeps_its_history_across_the_experts(sampler_name):
 
 
 def test_two_experts_with_nothing_to_denoise_return_the_latent():
-    assert not sample(load_family("bernini"), low_noise_model=load_family("bernini"), denoise=0.0).any()
+    model, video = load_family("bernini"), torch.randn(1, 16, 3, 6, 8)
+    encoded = replace(encode(model), latent={"samples": video.clone()})
+    assert torch.equal(sample(model, encoded, low_noise_model=load_family("bernini"), denoise=0.0), video)
 
 
 def test_without_projection_and_cropping_bernini_equals_the_stock_node():

@@ -139,5 +139,5 @@ def test_the_grey_video_is_encoded_once_and_serves_shorter_videos():
     lengths.clear()
     reused = encode(model, [picture(5)], vae=vae, positive=graph.prompt("a cat"))
     assert lengths == [1]
-    fresh = encode(model, [picture(5)], positive=graph.prompt("a cat"))
+    fresh = encode(model, [picture(5)], vae=graph.load_vae(), positive=graph.prompt("a cat"))
     assert gap(sample(model, reused), sample(model, fresh)) < 1e-4

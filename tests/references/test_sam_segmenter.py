@@ -16,6 +16,7 @@ from saber_r2v.saber_core.launch.paths import PACK
 from saber_r2v.saber_core.launch.sam import download_sam
 from saber_r2v.saber_core.references.sam.hints import Hints, parse_hints
 
+pytestmark = pytest.mark.slow
 ASTRONAUT = torch.from_numpy(np.array(Image.open(PACK / "samples/saber_astronaut.jpg"))) / 255
 PLACES = {
     "hair": (225, 40),

@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import dataclass
+from functools import cache
 
 import nodes as stock
 import pytest
@@ -38,6 +39,12 @@ def with_lora(model, name):
 
 def load_vae():
     return stock.VAELoader().load_vae("tiny_vae.safetensors")[0]
+
+
+@cache
+def shared_vae():
+    """It remembers the pictures that it has encoded, which most tests share."""
+    return load_vae()
 
 
 def prompt(words):
@@ -80,7 +87,7 @@ def encode(model, references=None, vae=None, **changes):
         "batch_size": 1,
         "references": {f"reference{index}": image for index, image in enumerate(references)},
     }
-    result = SaberEncodeReferences.execute(model=model, vae=vae or load_vae(), **inputs | changes)
+    result = SaberEncodeReferences.execute(model=model, vae=vae or shared_vae(), **inputs | changes)
     return Encoded(result[0], result[1], result[2][0], result[3], result[4], result[2])
 
 

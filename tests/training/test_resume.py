@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 
 import pytest
 import torch
@@ -21,6 +20,8 @@ from saber_r2v.saber_core.training.objective import Objective
 from saber_r2v.saber_core.training.state import check_resumable
 from support import footage
 from support.graph import gap
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -52,15 +53,28 @@ def largest_gap(first, second):
     return max(gap(first[name].float(), second[name].float()) for name in first)
 
 
+KILLED_WHILE_SAVING = """
+import os, signal, sys
+from saber_core.commands.cli import main
+
+def kill(event, arguments):
+    if event == "os.rename" and str(arguments[1]).endswith("step-000000004"):
+        os.killpg(0, signal.SIGKILL)
+
+sys.addaudithook(kill)
+main()
+"""
+
+
 def test_after_kill_9_in_the_middle_of_a_save_the_same_command_ends_with_the_same_weights(models, data, tmp_path):
+    """The run kills itself in its second save, since another process could miss the moment on a busy machine."""
     settings = footage.tiny(models, data, tmp_path / "killed", steps=12, save_every=2, workers=1)
-    process, state = command(settings, start_new_session=True), tmp_path / "killed/state"
-    while not (any(state.glob("step-*")) and (state / ".draft").exists()):
-        assert process.poll() is None, process.stdout.read()
-        time.sleep(0.002)
-    os.killpg(process.pid, signal.SIGKILL)
-    process.communicate()
-    assert not (state / "step-000000012").exists()
+    words, state = (
+        [sys.executable, "-c", KILLED_WHILE_SAVING, "train", *footage.flags(**settings)],
+        tmp_path / "killed/state",
+    )
+    assert subprocess.run(words, cwd=PACK, start_new_session=True).returncode == -signal.SIGKILL
+    assert sorted(path.name for path in state.iterdir()) == [".draft", "step-000000002"]
 
     unbroken = footage.train(settings | {"out": tmp_path / "unbroken", "save_every": 100, "workers": 0})
     assert largest_gap(footage.train(settings), unbroken) == 0

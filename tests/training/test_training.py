@@ -3,12 +3,14 @@
 import gc
 import shutil
 from functools import partial
+from types import SimpleNamespace
 
 import comfy.sd
 import comfy.utils
 import pytest
 import sentencepiece
 import torch
+import torch.nn.functional as F
 from comfy.text_encoders.t5 import T5
 from safetensors.torch import load_file, save_file
 
@@ -17,13 +19,15 @@ from saber_r2v.saber_core.demo import loader as demo
 from saber_r2v.saber_core.demo.build.clips import ProceduralClips
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.host import latents, wan
-from saber_r2v.saber_core.host.conditioning import first_carried
+from saber_r2v.saber_core.host.patch import family_of
 from saber_r2v.saber_core.model.checkpoint import family_in, read_metadata
+from saber_r2v.saber_core.model.geometry import token_count
 from saber_r2v.saber_core.training import loop, parallel
-from saber_r2v.saber_core.training.batches import Batches
+from saber_r2v.saber_core.training.batches import Batches, collate
 from saber_r2v.saber_core.training.config import TrainConfig
 from saber_r2v.saber_core.training.network import SaberNetwork
 from saber_r2v.saber_core.training.objective import Objective
+from saber_r2v.saber_core.training.samples import Sample, shifted
 from support import footage, graph, weights
 from support.graph import gap
 
@@ -43,6 +47,12 @@ def trained(monkeypatch):
     return lambda settings: (footage.train(settings), networks[-1])
 
 
+@pytest.fixture
+def bf16_on_any_cpu(monkeypatch):
+    """On some processors oneDNN has no backward pass in bf16. torch's own kernels work on all."""
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+
+
 def saber_network(models):
     return SaberNetwork(wan.read(models / "diffusion_models/tiny_saber.safetensors")[0])
 
@@ -55,13 +65,25 @@ def procedural_objective(network, config):
 
 @torch.inference_mode()
 def difference_from_comfyui(network, model):
-    """One unguided Euler step from pure noise is `noise - velocity`."""
-    encoded = graph.encode(model)
-    theirs = latents.WAN.process_in(graph.sample(model, encoded, steps=1, cfg=1.0))
-    references, noise = first_carried([encoded.positive[0][1]]), comfy.sample.prepare_noise(theirs, 7)
-    beside = references.video_channels
-    ours = network(noise, torch.ones(1), encoded.positive[0][0], beside, *references.streams, references.tokens)
-    return gap(noise - ours, theirs)
+    """Each side starts from the same pixels. One unguided Euler step from noise level t is `z_t - t * velocity`."""
+    vae, pictures = graph.load_vae(), [picture.mul(255).byte() for picture in graph.pictures()]
+    encoded = graph.encode(model, [picture / 255 for picture in pictures], vae)
+    z_0 = torch.randn(1, 16, 3, 6, 8, generator=torch.Generator().manual_seed(0))
+    encoded.latent = {"samples": latents.WAN.process_out(z_0)}
+
+    rgba = torch.cat([F.pad(picture, (0, 4 - picture.shape[-1]), value=255) for picture in pictures])
+    sample = Sample(z_0[0], encoded.positive[0][0][0], rgba, time=0.0, noise_seed=7, given=0)
+    already_latent = SimpleNamespace(to_latent=torch.clone)
+    objective = Objective(network, already_latent, vae, torch.device("cpu"), bf16=False)
+    _, noise, condition = objective.encode(collate([sample], family_of(model).attention_mask))
+
+    gaps = []
+    for denoise in (1.0, 0.5, 0.1):
+        time = shifted(denoise, 5.0)
+        z_t = torch.lerp(z_0, noise, time)
+        ours = z_t - time * objective.velocity(z_t, torch.tensor([time]), condition)
+        gaps.append(gap(ours, latents.WAN.process_in(graph.sample(model, encoded, steps=1, cfg=1.0, denoise=denoise))))
+    return max(gaps)
 
 
 @pytest.mark.host
@@ -108,6 +130,7 @@ def test_a_run_starts_from_an_earlier_adapter(models, data, tmp_path, trained, m
     assert difference_from_comfyui(network, graph.load("tiny_t2v", adapter=f"first_{method}")) < 1e-4
 
 
+@pytest.mark.usefixtures("bf16_on_any_cpu")
 def test_a_prefixed_and_scaled_fp8_base_reads_as_its_values(models, data, tmp_path):
     plain = load_file(models / "diffusion_models/tiny_t2v.safetensors")
     name, prefix = "blocks.0.ffn.0", "model.diffusion_model."
@@ -140,7 +163,7 @@ def test_a_file_of_the_wrong_kind_is_refused(models, data, tmp_path, setting, fi
         footage.train(footage.tiny(models, data, tmp_path, **{setting: models / f"{file}.safetensors"}))
 
 
-def test_the_hosts_umt5_encodes_the_captions_and_is_gone_before_training(models, data, tmp_path, monkeypatch):
+def test_the_hosts_umt5_encodes_the_captions_and_is_gone_before_training(models, tmp_path, monkeypatch):
     """The host always builds umT5 at full size, unless it is told other sizes, as it is here."""
     sizes = {"d_model": 32, "d_ff": 10240, "d_kv": 8, "num_heads": 2, "num_layers": 24, "vocab_size": 24}
     monkeypatch.setattr(
@@ -163,19 +186,26 @@ def test_the_hosts_umt5_encodes_the_captions_and_is_gone_before_training(models,
 
     gc.collect()
     monkeypatch.setattr(loop, "train", watched)
+    data = footage.write_clips(tmp_path / "data", 1)
     footage.train(footage.tiny(models, data, tmp_path / "run", text_encoder=tmp_path / "umt5.safetensors", steps=1))
     text, still_loaded = seen
     assert text.shape == (512, 32) and text[:5].any(dim=1).all() and not text[100:].any()
     assert not still_loaded
 
 
-def test_a_padded_batch_gives_the_losses_of_its_samples_taken_singly(models):
+@pytest.mark.parametrize("text_as_long_as_the_tokens", [False, True])
+def test_a_padded_batch_gives_the_losses_of_its_samples_taken_singly(models, text_as_long_as_the_tokens):
     objective, batches = procedural_objective(saber_network(models), TrainConfig(drop_references=0.3))
     picks = [(index, index) for index in range(8)]
     batch = batches[picks]
     assert len(set(batch.real.sum(dim=1).tolist())) > 3 and not batch.real.any(dim=1).all()
-    with torch.no_grad():
-        assert gap(objective.losses(batch), torch.cat([objective.losses(batches[[pick]]) for pick in picks])) < 1e-5
+    extra = token_count((2, 6, 6)) + batch.real.shape[1] - batch.text.shape[1] if text_as_long_as_the_tokens else 0
+
+    @torch.no_grad()
+    def losses(batch):
+        return objective.losses(batch._replace(text=F.pad(batch.text, (0, 0, 0, extra))))
+
+    assert gap(losses(batch), torch.cat([losses(batches[[pick]]) for pick in picks])) < 1e-5
 
 
 def test_a_perfect_prediction_has_no_loss():
@@ -196,7 +226,8 @@ def test_gradient_checkpointing_changes_no_gradient_and_every_weight_gets_one(mo
             network.recompute_blocks()
         objective, batches = procedural_objective(network, TrainConfig())
         with wan.differentiable():
-            objective.losses(batches[[(0, 0), (1, 1)]]).mean().backward()
+            objective.losses(batch := batches[[(0, 0), (1, 1)]]).mean().backward()
+        assert not batch.real.all(), "padding must stay hidden when a block is run again"
         gradients.append([parameter.grad for parameter in network.parameters()])
     assert max(map(gap, *gradients)) < 1e-6
     assert all(gradient.any() for gradient in gradients[0])
@@ -213,6 +244,7 @@ def test_references_encoded_as_a_batch_equal_those_of_the_nodes(as_a_node):
     )
 
 
+@pytest.mark.usefixtures("bf16_on_any_cpu")
 def test_an_fp8_base_gives_nearly_the_loss_and_gradients_of_bf16_and_resumes(models, data, tmp_path):
     results = []
     for fp8 in (False, True):

@@ -134,7 +134,7 @@ def test_the_mask_editor_gives_the_painted_part(page, server, kind):
     )
     surface = page.locator("#maskEditorCanvasContainer canvas").first
     expect(surface).to_have_js_property("width", picture.width)
-    page.wait_for_timeout(500)
+    surface.element_handle().wait_for_element_state("stable")  # The dialog opens with an animation.
     page.mouse.move(*on_screen(surface, picture.size, 60, 100))
     page.mouse.down()
     page.mouse.move(*on_screen(surface, picture.size, 90, 100), steps=5)

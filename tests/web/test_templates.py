@@ -40,8 +40,11 @@ def assert_the_note_is_readable(page):
     note = page.locator(".comfy-markdown:visible").first
     expect(note).to_be_in_viewport(ratio=1)
     assert not page.evaluate("app.canvas.low_quality")
-    text = "note => Math.max(...[note, ...note.children].map(part => part.scrollHeight - part.clientHeight))"
-    assert note.evaluate(text) <= 1, "the note is cut off"
+    spare = note.evaluate("""note => {
+        const bottom = element => element.getBoundingClientRect().bottom;
+        return (bottom(note) - Math.max(...[...note.querySelectorAll("p")].map(bottom))) / app.canvas.ds.scale;
+    }""")
+    assert spare > 50, "the note needs room for about three more lines, which a wider font may take"
 
 
 def outputs_of_a_run(page, server):

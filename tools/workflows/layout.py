@@ -11,7 +11,7 @@ GAP, GROUP_TITLE = 24, 44
 
 WIDTH = 290
 WIDTHS = {
-    NOTE: 420,
+    NOTE: 480,
     "SaberSegmentReference": 320,
     "CLIPTextEncode": 320,
     "SaveVideo": 360,
@@ -21,7 +21,7 @@ WIDTHS = {
 LOADER_WIDTH = 400  # room for a file's name
 # Room under the widgets for text, a picture or a player.
 ROOM = {
-    NOTE: 350,
+    NOTE: 400,
     "CLIPTextEncode": 90,
     "SaberEncodeReferences": 340,
     "SaberSampler": 300,
