@@ -16,7 +16,7 @@ if sys.version_info < (3, 11):  # noqa: UP036 (this file is what a newcomer runs
 
 PACKAGE = "saber_r2v"
 TOOLS = {
-    "test": ("tools.checks", "lint, check types and run the tests; arguments go to pytest"),
+    "test": ("tools.checks", "lint, check types and run the tests, or with --quick the fast ones"),
     "benchmark": ("tools.benchmark", "run one of the measurements in benchmarks/, such as speed"),
     "workflows": ("tools.workflows.write", "write the files in workflows/ from their source"),
     "pictures": ("tools.pictures", "redraw the templates' thumbnails and the screenshot"),

@@ -25,14 +25,14 @@ def true_clip(number: int) -> Video:
     """What a perfect model would give for `single(number)`."""
     motion, background = setting(number)
     front = Subject(subject(number).colour, subject(number).outline, subject(number).view()[..., :3])
-    shot = Animation(
+    animation = Animation(
         [Actor(front, "middle", np.array([0.5, 0.5]), ALONE)],
         motion,
         background,
         backdrop(background, SIDE, SIDE),
         SIDE / 3,
     )
-    return Video(np.stack([shot.render(time) for time in np.linspace(0, 1, 5)]), 0)
+    return Video(np.stack([animation.render(time) for time in np.linspace(0, 1, 5)]), 0)
 
 
 def one_subject(runner: DemoRunner, count: int) -> None:

@@ -42,7 +42,7 @@ class Clock:
     blocks: int
     passes: dict[Any, tuple[Tensor, float]] = field(default_factory=dict)
 
-    def run(self, graph: Sampling) -> tuple[float, float]:
+    def run(self, sampling: Sampling) -> tuple[float, float]:
         """The seconds, and the FLOPs of the blocks' matrix products."""
         owed = flops = 0.0
 
@@ -63,7 +63,7 @@ class Clock:
             model.set_model_unet_function_wrapper(one_pass)
             return model
 
-        return timed(partial(graph, watch))[1] + owed, flops
+        return timed(partial(sampling, watch))[1] + owed, flops
 
 
 def _reference_tokens(conds: dict[str, Any]) -> int:

@@ -96,7 +96,7 @@ class SaberEncodeReferences(io.ComfyNode):
         own = family.settings
         width, height, length = width or own.width, height or own.height, length if length > 0 else own.length
         shape = latent_shape(width, height, length, batch_size)
-        latents.check_vae(vae, patch.is_full_size(model))
+        latents.check_vae(vae, allow_codec=not patch.reads_umt5(model))
         gathered = pictures.gather(_sockets(references, strays), strengths, family)
         notes: list[str] = []
         if prepare := model.get_attachment(patch.PREPARE):

@@ -11,7 +11,8 @@ Graph = dict[str, dict[str, Any]]
 H3 = "MiniMaxH3ReferenceToVideo"
 ENCODE = "SaberEncodeReferences"
 LOAD, SEGMENT, PAD = "SaberLoadReference", "SaberSegmentReference", "SaberPadReference"
-LOADERS = (LOAD, "LoadImage", "LoadImageOutput")
+STOCK_LOADERS = ("LoadImage", "LoadImageOutput")
+LOADERS = (LOAD, *STOCK_LOADERS)
 """The nodes that read the picture file named in their `image` input."""
 SOCKETS = {
     ENCODE: [f"references.reference{index}" for index in range(MAX_REFERENCES)],

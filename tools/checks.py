@@ -15,7 +15,7 @@ from ..saber_core.launch.paths import PACK, cache, link
 from .browser import installed_chromium
 
 NOTHING_SELECTED = 5  # pytest's exit status
-ON_ALL_CORES = ("--numprocesses=logical", "--maxprocesses=4", "--dist=loadgroup")
+IN_PARALLEL = ("--numprocesses=logical", "--maxprocesses=4", "--dist=loadgroup")
 
 
 def main(words: Sequence[str]) -> int:
@@ -30,7 +30,7 @@ def main(words: Sequence[str]) -> int:
         "import-linter": _check_layers() == 0,
     }
     if args.quick:
-        passed["quick tests"] = _pytest(comfyui.fetch(), *ON_ALL_CORES, "-m", "not slow", *pytest_arguments) == 0
+        passed["quick tests"] = _pytest(comfyui.fetch(), *IN_PARALLEL, "-m", "not slow", *pytest_arguments) == 0
     else:
         passed |= _all_tests(pytest_arguments)
     for name, ok in passed.items():
@@ -45,7 +45,7 @@ def _all_tests(pytest_arguments: Sequence[str]) -> dict[str, bool]:
     # The two runs share the cores, so that neither stands idle while a run starts or its last test ends.
     with ThreadPoolExecutor() as pool, tempfile.TemporaryFile("w+") as log:
         oldest = pool.submit(_pytest, comfyui.fetch(comfyui.OLDEST), *pytest_arguments, "-m", "host", output=log)
-        newest = _pytest(comfyui.fetch(), *ON_ALL_CORES, *pytest_arguments)
+        newest = _pytest(comfyui.fetch(), *IN_PARALLEL, *pytest_arguments)
         # A user's own selection need not hold a host test.
         accepted = (0, NOTHING_SELECTED) if pytest_arguments else (0,)
         passed[f"tests on ComfyUI {comfyui.NEWEST}"] = newest == 0

@@ -13,6 +13,7 @@ from ..graph import (
     PAD,
     SEGMENT,
     SOCKETS,
+    STOCK_LOADERS,
     Graph,
     downstream,
     is_link,
@@ -55,8 +56,8 @@ def free_ids(graph: Graph) -> Iterator[str]:
 
 
 def with_load_reference(graph: Graph) -> None:
-    """Where Load Image feeds nothing but Segment Reference, Load Reference reads the file: it reads more kinds."""
-    stock_loaders = [key for key, node in graph.items() if node["class_type"] in LOADERS and node["class_type"] != LOAD]
+    """Where a stock loader feeds nothing but Segment Reference, Load Reference reads the file: it reads more kinds."""
+    stock_loaders = [key for key, node in graph.items() if node["class_type"] in STOCK_LOADERS]
     for loader in stock_loaders:
         users = [key for key, node in graph.items() if loader in sources(node)]
         if all(_segments_only(graph, user, loader) for user in users):

@@ -179,11 +179,14 @@ def _takes(row: Row, picture_fault: Callable[[Path], str]) -> list[Job]:
     numbers = {**_size(row), "length": row.integer("length")}
     settings = _filled(**{name: read(row, name) for name, read in SETTINGS.items()})
     negative = one_line(row.text("negative")) or None
-    job = Job(job_id, row.where, prompt, pictures, numbers, settings, negative, start)
-    for path in job.files:
+    takes = [
+        Job(job_id, row.where, prompt, pictures, {"seed": seed, **numbers}, settings, negative, start)
+        for seed in _seeds(row)
+    ]
+    for path in takes[0].files:
         if fault := picture_fault(path):
             raise row.error(fault)
-    return [replace(job, numbers={"seed": seed, **numbers}) for seed in _seeds(row)]
+    return takes
 
 
 def _seeds(row: Row) -> Sequence[int | None]:

@@ -48,7 +48,8 @@ def run(args: argparse.Namespace) -> int:
     if file.ignored_columns:
         warn(f"Ignoring these columns: {', '.join(file.ignored_columns)}")
 
-    pool, maker = ServerPool(servers, args.wait), VideoMaker(Path(args.workflow).name, template, VideoFolder(args.out))
+    pool = ServerPool(servers, args.wait)
+    maker = VideoMaker(Path(args.workflow).name, template, VideoFolder(args.out))
     for problem in file.problems:
         pool.fail(problem)
     with maker.folder.held():

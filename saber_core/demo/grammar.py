@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ..errors import SaberError
-from ..graph import ENCODE, Graph, downstream, source_of
+from ..graph import ENCODE, Graph, source_of, upstream
 from .stage import MAX_SUBJECTS, PALETTE
 
 MOTIONS = ("left", "right", "up", "down", "still", "turning", "closer")
@@ -80,9 +80,13 @@ def parse(text: str) -> Prompt:
 
 def check_prompts(graph: Graph) -> None:
     """For a dry run: the typed positive prompts that a graph gives the demo model."""
-    demos = [key for key, node in graph.items() if node["class_type"] == "SaberLoadDemo"]
-    for key in downstream(graph, demos):
-        if graph[key]["class_type"] == ENCODE and (text_node := source_of(graph, key, "positive")):
+    for key in (key for key, node in graph.items() if node["class_type"] == ENCODE):
+        model, text_node = source_of(graph, key, "model"), source_of(graph, key, "positive")
+        if (
+            model
+            and text_node
+            and any(graph[node]["class_type"] == "SaberLoadDemo" for node in upstream(graph, [model]))
+        ):
             text = graph[text_node]["inputs"].get("text")
             if isinstance(text, str):
                 parse(text).check()

@@ -30,13 +30,13 @@ def is_wan_vae(vae: Any) -> bool:
     return type(vae.first_stage_model).__name__ == "WanVAE"
 
 
-def check_vae(vae: Any, full_size: bool = True) -> None:
+def check_vae(vae: Any, allow_codec: bool = False) -> None:
     """Other VAEs give latents of Wan's shape that mean something else, which would only show as a ruined video.
 
     A miniature model may have a codec of its own.
     """
     network = type(vae.first_stage_model)
-    fits = is_wan_vae(vae) or (not full_size and getattr(network, "has_wan_latents", False))
+    fits = is_wan_vae(vae) or (allow_codec and getattr(network, "has_wan_latents", False))
     if not fits or (vae.latent_channels, vae.spacial_compression_encode()) != (LATENT_CHANNELS, CELL):
         raise SaberError(
             f"vae is a {network.__name__} with {vae.latent_channels} latent channels, not the Wan 2.1 VAE. "

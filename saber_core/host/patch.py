@@ -63,7 +63,8 @@ def family_of(model: Any) -> Family:
     return family
 
 
-def is_full_size(model: Any) -> bool:
+def reads_umt5(model: Any) -> bool:
+    """True of every Wan of real size. A miniature has a smaller text encoder."""
     return bool(model.model.diffusion_model.text_dim == UMT5_FEATURES)
 
 

@@ -9,7 +9,7 @@ import folder_paths
 from comfy_execution.utils import get_executing_context
 
 from ..errors import SaberError
-from ..graph import LOAD, Graph, is_link, loader_of, starved, title
+from ..graph import STOCK_LOADERS, Graph, is_link, loader_of, starved, title
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ def origin_of(graph: Graph, name: str) -> Origin | None:
     loader = loader_of(graph, context.node_id, name)
     if loader is None or is_link(file := graph[loader]["inputs"]["image"]):
         return None
-    return Origin(loader, Path(folder_paths.get_annotated_filepath(file)), graph[loader]["class_type"] != LOAD)
+    is_stock = graph[loader]["class_type"] in STOCK_LOADERS
+    return Origin(loader, Path(folder_paths.get_annotated_filepath(file)), is_stock)
 
 
 def tell(lines: Sequence[str]) -> dict[str, list[str]]:

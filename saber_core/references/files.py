@@ -123,7 +123,7 @@ def _in_srgb(picture: Image.Image) -> Image.Image:
 @cache
 def _add_formats() -> None:
     with importing("Pillow 11.3 or newer"):
-        from PIL import AvifImagePlugin  # noqa: F401
+        from PIL import AvifImagePlugin  # noqa: F401 (without it, Pillow cannot go through FORMATS)
     with importing("pillow-heif"):
         from pillow_heif import register_heif_opener
 

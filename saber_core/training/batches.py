@@ -100,8 +100,8 @@ def split(clips: Clips, config: TrainConfig, kept_out: Collection[str] | None = 
     if kept_out is None:
         held = order[: config.held_out]
     else:
-        hashes = {index: clip_hash for index, (clip_hash, _) in enumerate(clips.names)}
-        held = [index for index in order if hashes.get(index) in kept_out]
+        kept = {index for index, (clip_hash, _) in enumerate(clips.names) if clip_hash in kept_out}
+        held = [index for index in order if index in kept]
     if len(held) == len(order):
         raise SaberError(f"held_out is {config.held_out}, which leaves none of {len(clips.shapes)} clips. Lower it.")
     skipped = set(held)

@@ -53,7 +53,7 @@ def train(
     clips: Clips,
     accelerator: Accelerator,
     sources: Mapping[str, str],
-    sample_jobs: Mapping[str, Batch] | None = None,
+    sample_batches: Mapping[str, Batch] | None = None,
 ) -> Path:
     """Trains, or resumes, up to `config.steps`. `sources` identify the files that the run started from."""
     out, device = Path(config.out), accelerator.device
@@ -83,8 +83,8 @@ def train(
     ):
         if not done:
             monitor.held_out_loss(0, held_out)
-            if sample_jobs:
-                monitor.sample(0, training[0], sample_jobs)
+            if sample_batches:
+                monitor.sample(0, training[0], sample_batches)
         for step in range(done + 1, config.steps + 1):
             monitor.record(step, *take_step(config, step, objective, batches, optimizers, accelerator))
             stopping = stop.is_made() and step < config.steps
@@ -100,7 +100,7 @@ def train(
                     raise SaberError(f"stopped, and saved at step {step}. The same command goes on from there.")
                 monitor.held_out_loss(step, held_out)
             if config.sample_every and step % config.sample_every == 0:
-                monitor.sample(step, (held_out or training)[0], sample_jobs or {})
+                monitor.sample(step, (held_out or training)[0], sample_batches or {})
     accelerator.wait_for_everyone()
     return out / state.RESULT
 

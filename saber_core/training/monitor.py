@@ -71,9 +71,9 @@ class Monitor:
                 self.bar.write(f"step {step}: held-out loss {loss:.5f}")
 
     @torch.no_grad()
-    def sample(self, step: int, index: int, sample_jobs: Mapping[str, Batch]) -> None:
+    def sample(self, step: int, index: int, sample_batches: Mapping[str, Batch]) -> None:
         """The user's jobs or, without any, one clip's caption and masked references."""
-        for name, batch in (sample_jobs or {"": self.fixed_batches[[(index, 0)]]}).items():
+        for name, batch in (sample_batches or {"": self.fixed_batches[[(index, 0)]]}).items():
             self._render(step, name, batch.to(self.objective.device))
 
     def _render(self, step: int, name: str, batch: Batch) -> None:

@@ -19,12 +19,12 @@ pytestmark = pytest.mark.slow
 
 def test_unseen_subjects_are_kept_and_shuffled_references_score_at_chance():
     """A short form of benchmarks/claims.py: videos of four steps. Each has another subject's prompt and seed."""
-    own, shown = np.arange(12), np.arange(7, 19)
-    jobs = [trials.single(n, references=[trials.reference(n + 7)], settings={"steps": 4}) for n in range(12)]
+    shown, other = np.arange(12), np.arange(7, 19)
+    jobs = [trials.single(n + 7, references=[trials.reference(n)], settings={"steps": 4}) for n in range(12)]
     gallery = trials.gallery(trials.peers(0))
     nearest = np.array([gallery.nearest(video.middle) for video in demo_runner.DemoRunner().make(jobs)])
     assert np.mean(nearest == shown) >= 0.75
-    assert np.mean(nearest == own) <= 1 / 12
+    assert np.mean(nearest == other) <= 1 / 12
 
 
 def test_a_colour_is_bound_to_its_place():
@@ -42,9 +42,8 @@ def test_the_codec_keeps_a_moving_clip_also_between_its_keyframes(as_a_node):
         video = torch.tensor(np.stack([animation.render(time) for time in np.linspace(0, 1, FRAMES)])) / 255
         latent = vae.encode(video)
         assert latent.shape == (1, 16, 5, SIDE // 8, SIDE // 8)
-        assert -10 * (vae.decode(latent)[0] - video).square().mean().log10() > (
-            22 if animation.motion == "turning" else 27
-        )
+        psnr = -10 * (vae.decode(latent)[0] - video).square().mean().log10()
+        assert psnr > (22 if animation.motion == "turning" else 27)
 
 
 def test_the_weights_fit_in_12_mb():

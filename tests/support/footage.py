@@ -43,10 +43,10 @@ def clock(count, width=64, height=48, step=4):
 
 def write_clips(folder, count, side=64, frames=9, tint=(1, 1, 1)):
     for number in range(count):
-        shot = draw_animation(np.random.default_rng([UNSEEN, number, 99]), side)
-        video = np.stack([shot.render(time) for time in np.linspace(0, 1, frames)]) * np.array(tint)
+        animation = draw_animation(np.random.default_rng([UNSEEN, number, 99]), side)
+        video = np.stack([animation.render(time) for time in np.linspace(0, 1, frames)]) * np.array(tint)
         write_video(folder / f"{number}.mp4", video.astype(np.uint8))
-        (folder / f"{number}.txt").write_text(f"a {shot.actors[0].subject.colour} subject {shot.motion}")
+        (folder / f"{number}.txt").write_text(f"a {animation.actors[0].subject.colour} subject {animation.motion}")
     return folder
 
 

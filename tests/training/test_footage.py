@@ -140,10 +140,10 @@ def test_from_untidy_footage_to_an_adapter_that_learns_and_loads(models, tmp_pat
     data, out = tmp_path / "data", tmp_path / "run"
     takes = [draw_animation(np.random.default_rng([UNSEEN, number, 99]), 64) for number in range(16)]
     videos = [
-        (np.stack([shot.render(t) for t in np.linspace(0, 1, 9)]) * (1, 0.3, 0.3)).astype(np.uint8) for shot in takes
+        (np.stack([take.render(t) for t in np.linspace(0, 1, 9)]) * (1, 0.3, 0.3)).astype(np.uint8) for take in takes
     ]
     write_video(data / "reel.mp4", barred(np.concatenate(videos[:8])))
-    rows = [f"reel.mp4,a subject {shot.motion},{9 * n / 16},{9 * (n + 1) / 16}" for n, shot in enumerate(takes[:8])]
+    rows = [f"reel.mp4,a subject {take.motion},{9 * n / 16},{9 * (n + 1) / 16}" for n, take in enumerate(takes[:8])]
     (data / "metadata.csv").write_text("\n".join(["video,caption,start,end", *rows]))
     for number in range(8, 16):
         write_video(data / f"more/{number}.MOV", videos[number])

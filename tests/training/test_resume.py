@@ -69,10 +69,8 @@ main()
 def test_after_kill_9_in_the_middle_of_a_save_the_same_command_ends_with_the_same_weights(models, data, tmp_path):
     """The run kills itself in its second save, since another process could miss the moment on a busy machine."""
     settings = footage.tiny(models, data, tmp_path / "killed", steps=12, save_every=2, workers=1)
-    words, state = (
-        [sys.executable, "-c", KILLED_WHILE_SAVING, "train", *footage.flags(**settings)],
-        tmp_path / "killed/state",
-    )
+    words = [sys.executable, "-c", KILLED_WHILE_SAVING, "train", *footage.flags(**settings)]
+    state = tmp_path / "killed/state"
     assert subprocess.run(words, cwd=PACK, start_new_session=True).returncode == -signal.SIGKILL
     assert sorted(path.name for path in state.iterdir()) == [".draft", "step-000000002"]
 

@@ -112,9 +112,8 @@ def demo_page(name: str, example: Example) -> tuple[Page, PromptNodes]:
     loader, segmenter = Node("SaberLoadDemo"), Node("SaberLoadSAM", sam_name=SAM)
     models = Models([loader, segmenter], loader[0], loader[1], loader[2], segmenter[0])
     prompt, rows = PromptNodes.of(models, example.text, ""), reference_rows(example.pictures, models)
-    return Page(
-        name, f"Demo model: {example.title}", DEMO_NOTE.format(tip=example.tip), models, prompt.nodes, rows
-    ), prompt
+    note = DEMO_NOTE.format(tip=example.tip)
+    return Page(name, f"Demo model: {example.title}", note, models, prompt.nodes, rows), prompt
 
 
 def demo(name: str, example: Example) -> Template:
