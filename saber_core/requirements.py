@@ -17,4 +17,4 @@ def importing(requirement: str) -> Iterator[None]:
         yield
     except ImportError as error:
         command = f'"{sys.executable}" -m pip install -r "{FILE}"'
-        raise SaberError(f"Saber needs {requirement}. Run {command} and start again. ({error})") from error
+        raise SaberError(f"Saber needs {requirement} ({error}). Run this, and start again:\n{command}") from error

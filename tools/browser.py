@@ -52,6 +52,8 @@ def web_ui(
         page.set_default_timeout(PATIENCE_MS)
         if frontend:
             page.route(re.compile(rf"^{re.escape(url)}/(assets/|scripts/|$)"), partial(_serve, frontend))
+            # A page that the script has served does not count as local, and needs this for its own server's events.
+            page.context.grant_permissions(["local-network-access"], origin=url)
         page.goto(url)
         page.wait_for_function(READY)
         page.wait_for_function("!!app.extensionManager.workflow.activeWorkflow")

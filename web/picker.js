@@ -9,6 +9,8 @@ const HEIGHT = 230;
 const DRAG_PIXELS = 5;
 const HINT = "Click to take, right-click to leave out, drag a box.";
 const NO_MARKS = { points: "", box: "" };
+const PROBLEM_STYLE = "position:absolute; inset:0 0 auto; max-height:60%; overflow:auto; padding:4px; " +
+  "background:#7a1f1f; color:white; font:12px sans-serif; white-space:pre-wrap; overflow-wrap:anywhere; user-select:text";
 
 function element(tag, style, properties = {}) {
   return Object.assign(document.createElement(tag), properties, { style });
@@ -24,9 +26,10 @@ export class Picker {
     const bar = element("div", "display:flex; gap:4px; align-items:center; font:11px sans-serif");
     const button = (textContent, onclick) => element("button", "padding:2px 6px", { textContent, onclick });
     bar.append(this.status, button("Undo", () => this.undo()), button("Clear", () => this.change(NO_MARKS)));
-    const root = element("div", "display:flex; flex-direction:column; gap:4px");
+    this.problem = element("div", PROBLEM_STYLE, { hidden: true, role: "alert" });
+    const root = element("div", "position:relative; display:flex; flex-direction:column; gap:4px");
     root.className = "saber-picker";
-    root.append(this.canvas, bar);
+    root.append(this.canvas, this.problem, bar);
     this.listen();
 
     const size = () => HEIGHT;
@@ -45,6 +48,17 @@ export class Picker {
 
   widget(name) {
     return this.node.widgets.find((widget) => widget.name === name);
+  }
+
+  // Over the top of the picture. An empty text takes it away.
+  showProblem(text) {
+    Object.assign(this.problem, { textContent: text, hidden: !text });
+  }
+
+  // The UI's own notice of a failure hides the reason.
+  showFailure({ node_id, exception_message }) {
+    const segmenter = this.node.getInputNode(this.node.findInputSlot("segmenter"));
+    if ([this.node, segmenter].some((node) => String(node?.id) === node_id)) this.showProblem(exception_message.trim());
   }
 
   get marks() {
@@ -83,11 +97,13 @@ export class Picker {
   async load(name, size) {
     [this.shown, this.picture] = [name, undefined];
     this.status.textContent = name ? "Loading…" : "Run once to click on the picture.";
+    this.showProblem("");
     if (!name) return;
     const reply = await api.fetchApi(`/saber/picture?${new URLSearchParams({ name })}`);
     const result = reply.ok ? await createImageBitmap(await reply.blob()) : await reply.text();
     if (name !== this.shown) return;
-    this.status.textContent = reply.ok ? HINT : result;
+    this.status.textContent = reply.ok ? HINT : "";
+    if (!reply.ok) this.showProblem(result);
     if (reply.ok) [this.picture, this.size] = [result, size ?? reply.headers.get("Saber-Size").split("x").map(Number)];
     this.draw();
   }
@@ -157,6 +173,7 @@ export class Picker {
   // Runs this node alone, and not the video.
   apply(marks) {
     this.marks = marks;
+    this.showProblem("");
     this.draw();
     app.canvas.selectItems([this.node]);
     app.extensionManager.command.execute("Comfy.QueueSelectedOutputNodes");

@@ -37,13 +37,18 @@ function forgetSheets() {
   }
 }
 
+const pickers = new WeakMap();
+const openPickers = () => app.graph.nodes.flatMap((node) => pickers.get(node) ?? []);
+
 app.registerExtension({
   name: "Saber",
   setup() {
     api.addEventListener("execution_start", forgetSheets);
+    api.addEventListener("execution_error", ({ detail }) => openPickers().forEach((one) => one.showFailure(detail)));
+    api.addEventListener("executed", ({ detail }) => pickers.get(app.graph.getNodeById(detail.node))?.showProblem(""));
   },
   nodeCreated(node) {
-    if (node.comfyClass === "SaberSegmentReference") new Picker(node, forgetSheets);
+    if (node.comfyClass === "SaberSegmentReference") pickers.set(node, new Picker(node, forgetSheets));
     if (node.comfyClass === "SaberLoadReference") addUploadButton(node);
   },
   // The UI zooms a template out until all of it shows, and then draws no text. Ours open at their note.

@@ -60,7 +60,7 @@ def test_it_says_what_to_install_and_then_makes_the_demos_video(published, tmp_p
     monkeypatch.setenv("PYTHONPATH", str(hiding))
     launch.add_sam(tmp_path)
     graph = graphs.fill(graphs.load_graph("demo"), references=[UploadedReference("saber_robot_front.png")])
-    remedy = r"\. Run \".*python.*\" -m pip install -r \".*requirements\.txt\""
+    remedy = r" .*Run this, and start again:\n\".*python.*\" -m pip install -r \".*requirements\.txt\""
 
     with launch.running(comfyui.require(), tmp_path, launch.CPU_OPTIONS, pack=published) as server:
         with pytest.raises(HTTPError, match="422") as refusal:

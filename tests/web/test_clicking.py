@@ -117,6 +117,23 @@ def test_clicks_a_drag_undo_clear_and_a_new_upload(page, server):
     page.wait_for_function(f"{SEGMENT}.widgets.find(w => w.name === 'points').value === ''")
 
 
+def test_the_reason_that_a_click_failed_is_shown_within_the_node(page, server):
+    (server.base / "models/sams" / (name := f"{'long_' * 12}name.pth")).write_text("no weights")
+    page.evaluate("app.refreshComboInNodes()")
+    page.evaluate(BUILD, "saber_robot_front.png")
+    page.evaluate("name => app.graph.findNodesByType('SaberLoadSAM')[0].widgets[0].value = name", name)
+    picker = page.locator(".saber-picker")
+    expect(picker).to_contain_text("Click to take")
+    page.mouse.click(*on_screen(picker.locator("canvas"), (2, 2), 1, 1))
+    problem = picker.get_by_role("alert")
+    expect(problem).to_contain_text("Download it again")
+    assert problem.evaluate(
+        "box => box.scrollWidth <= box.clientWidth && box.offsetWidth <= box.parentNode.offsetWidth"
+    )
+    page.evaluate(f"{LOAD}.widgets[0].value = 'saber_robot_back.png'")
+    expect(problem).to_be_hidden()
+
+
 @pytest.mark.parametrize("kind", ["a rotated phone photo", "a cut-out"])
 def test_the_mask_editor_gives_the_painted_part(page, server, kind):
     """The stored picture is red on the left and blue on the right, and is painted in the middle of the red."""

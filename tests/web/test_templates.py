@@ -44,6 +44,8 @@ def assert_the_note_is_readable(page):
         const bottom = element => element.getBoundingClientRect().bottom;
         return (bottom(note) - Math.max(...[...note.querySelectorAll("p")].map(bottom))) / app.canvas.ds.scale;
     }""")
+    hidden = "note => Math.max(...[note, ...note.children].map(part => part.scrollHeight - part.clientHeight))"
+    assert note.evaluate(hidden) <= 1, "the note, or its text while it is edited, is cut off"
     assert spare > 50, "the note needs room for about three more lines, which a wider font may take"
 
 
