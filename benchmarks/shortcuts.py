@@ -30,6 +30,7 @@ def partly_guided(model: Any, is_guided: Callable[[int], bool], reuse: bool) -> 
         calls.append(sigma)
         guidance = kept.setdefault("guidance", guider.guidance)
         guider.guidance = guidance if guided else Guidance(1, 1)
+        guider.set_cfg(guider.guidance.cfg)
         result = executor(x, sigma, *args)
         if guided:
             kept["difference"] = result - kept["positive"]

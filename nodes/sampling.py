@@ -91,6 +91,6 @@ class SaberSampler(io.ComfyNode):
             shift=shift or own.shift,
             sampler_name=own.sampler_name if sampler_name == "auto" else sampler_name,
         )
-        run = sampler.Run(settings, seed, scheduler, denoise, speed)
+        run = sampler.Run(settings, reference_cfg < 0, seed, scheduler, denoise, speed)
         latent, notes = sampler.sample(model, low_noise_model, positive, negative, latent_image, run)
         return io.NodeOutput(latent, ui=tell(notes))

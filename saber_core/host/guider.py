@@ -14,23 +14,25 @@ BATCHER = "sampler_calc_cond_batch_function"
 class ReferenceGuider(comfy.samplers.CFGGuider):
     """Runs only the passes that count. Its conds are named positive, negative and none."""
 
-    def __init__(self, model: Any, guidance: Guidance) -> None:
+    def __init__(self, model: Any, guidance: Guidance, factor: float = 1.0) -> None:
+        """`factor` multiplies both scales."""
         super().__init__(model)
         self.set_cfg(guidance.cfg)
-        self.guidance = guidance
+        self.guidance, self.factor = guidance, factor
 
     def predict_noise(self, x: Tensor, timestep: Tensor, model_options: Any = None, seed: int | None = None) -> Tensor:
         options = dict(model_options or {})
-        if plain := self.guidance.as_plain_cfg():
+        guidance = self.guidance.with_cfg(self.cfg).scaled(self.factor)  # CFG Override sets `cfg` for some steps.
+        if plain := guidance.as_plain_cfg():
             cond, uncond, scale = plain
         else:
-            cond, uncond, scale = "positive", "negative", self.guidance.folded_scale
-            options[BATCHER] = partial(self._three_passes_as_two, options.get(BATCHER))
+            cond, uncond, scale = "positive", "negative", guidance.folded_scale
+            options[BATCHER] = partial(self._three_passes_as_two, guidance, options.get(BATCHER))
         return comfy.samplers.sampling_function(
             self.inner_model, x, timestep, self.conds[uncond], self.conds[cond], scale, options, seed
         )
 
-    def _three_passes_as_two(self, batcher: Any, args: dict[str, Any]) -> list[Tensor]:
+    def _three_passes_as_two(self, guidance: Guidance, batcher: Any, args: dict[str, Any]) -> list[Tensor]:
         """`batcher` is another node's, such as Skip Layer Guidance's. To it, both negative prompts are unconds."""
         positive, negative, none = (self.conds[name] for name in ("positive", "negative", "none"))
         if batcher:
@@ -39,4 +41,4 @@ class ReferenceGuider(comfy.samplers.CFGGuider):
             passes = comfy.samplers.calc_cond_batch(
                 self.inner_model, [positive, negative, none], args["input"], args["sigma"], args["model_options"]
             )
-        return [passes[0], self.guidance.folded_uncond(*passes)]
+        return [passes[0], guidance.folded_uncond(*passes)]

@@ -9,11 +9,11 @@ import comfy.samplers
 import latent_preview
 import torch
 import torch.nn.functional as F
-from comfy_extras.nodes_model_advanced import ModelSamplingSD3
 from torch import Tensor
 
 from ..errors import SaberError
-from ..model.family import Experts, Family, Settings
+from ..files import digest
+from ..model.family import WAN_UNIPC, Experts, Family, Settings
 from ..model.geometry import latent_shape, video_size
 from ..model.names import INSIST, expert_of
 from ..sampling import draft
@@ -24,11 +24,13 @@ from .conditioning import Conditioning, ReferenceCond, attach, carried_by, first
 from .latents import WAN
 from .patch import base_note, family_of, file_of
 from .solver import Solver, Stage
+from .timing import noise_levels, with_timing
 
 
 @dataclass(frozen=True)
 class Run:
     settings: Settings
+    reference_cfg_is_own: bool
     seed: int
     scheduler: str
     denoise: float
@@ -39,7 +41,7 @@ def sample(
     model: Any, low_noise_model: Any, positive: Conditioning, negative: Conditioning, latent: dict[str, Any], run: Run
 ) -> tuple[dict[str, Any], list[str]]:
     """The finished latent, and what was done, in words."""
-    family, settings = family_of(model), run.settings
+    family = family_of(model)
     start = comfy.sample.fix_empty_latent_channels(model, latent["samples"])
     for name, conditioning in (("positive", positive), ("negative", negative)):
         if (carried := first_carried(extras for _, extras in conditioning)) is None:
@@ -50,20 +52,23 @@ def sample(
         shape = latent_shape(*video_size(start.shape[2:]))
         positive, negative = resized(positive, shape), resized(negative, shape)
 
-    steps = steps_to_take(settings.steps, run.speed)
-    (model,) = ModelSamplingSD3().patch(model, settings.shift)
-    sigmas = comfy.samplers.KSampler(model, steps, "cpu", settings.sampler_name, run.scheduler, run.denoise).sigmas
-    guidance = Guidance(settings.cfg, settings.reference_cfg, family.projected_guidance)
-    low_noise = _second_expert(model, low_noise_model, family, sigmas, settings.shift)
-    solver = Solver(model, guidance, settings.sampler_name, run.seed, low_noise)
+    steps = steps_to_take(run.settings.steps, run.speed)
+    settings = replace(run.settings, steps=steps)
+    model = with_timing(model, settings)
+    sigmas = noise_levels(model, settings, run.scheduler, run.denoise)
+    low_noise = _second_expert(model, low_noise_model, family, sigmas, settings)
+    guidance = Guidance(settings.cfg, settings.reference_cfg, family.projected_guidance, run.reference_cfg_is_own)
+    solver = Solver(model, guidance, settings.sampler_name, _step_seed(run.seed, latent), low_noise)
     notes = [
         f"{steps} steps of {settings.sampler_name}, shift {settings.shift:g}.",
-        f"cfg {settings.cfg:g}, reference_cfg {settings.reference_cfg:g}.",
+        f"cfg {settings.cfg:g}, reference_cfg {guidance.with_cfg(settings.cfg).reference_cfg:g}.",
         base_note(model),
     ]
 
     preview = latent_preview.prepare_callback(model, steps)
     noise = comfy.sample.prepare_noise(start, run.seed, latent.get("batch_index"))
+    if settings.sampler_name == WAN_UNIPC and run.denoise == 1:
+        noise /= sigmas[0]  # The host multiplies by this, where Wan's authors start from the noise itself.
     stage = Stage(
         _passes(positive, negative),
         noise,
@@ -81,6 +86,12 @@ def sample(
             notes.append("draft needs some steps at high noise, and this run has too few. It ran exact.")
     samples = solver.run(stage).to(comfy.model_management.intermediate_device())
     return {**latent, "samples": samples}, list(filter(None, notes))
+
+
+def _step_seed(seed: int, latent: dict[str, Any]) -> int:
+    """The host's samplers draw each step's noise from the seed alone, which would make a batch's videos alike."""
+    first = latent.get("batch_index", [0])[0]
+    return int(digest([seed, first])[:15], 16) if first else seed
 
 
 def _passes(positive: Conditioning, negative: Conditioning) -> dict[str, Conditioning]:
@@ -113,7 +124,9 @@ def _after_small_steps(solver: Solver, whole: Stage, steps: int) -> Stage:
     )
 
 
-def _second_expert(model: Any, low: Any, family: Family, sigmas: Tensor, shift: float) -> tuple[Any, Experts] | None:
+def _second_expert(
+    model: Any, low: Any, family: Family, sigmas: Tensor, settings: Settings
+) -> tuple[Any, Experts] | None:
     if family.experts is None:
         if low is not None:
             raise SaberError(f"low_noise_model is connected, but {family.name} has one model. Disconnect it.")
@@ -127,4 +140,4 @@ def _second_expert(model: Any, low: Any, family: Family, sigmas: Tensor, shift: 
                 f"{file_of(expert)} would take the {name}-noise steps. Connect the high-noise expert to model, "
                 f"and the low-noise one to low_noise_model. {INSIST}"
             )
-    return None if low is None else (ModelSamplingSD3().patch(low, shift)[0], family.experts)
+    return None if low is None else (with_timing(low, settings), family.experts)

@@ -1,7 +1,7 @@
-"""One run of one of the host's samplers, on one model or on two experts in turn."""
+"""One run of a sampler, on one model or on two experts in turn."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,10 +11,15 @@ import comfy.utils
 import torch
 from torch import Tensor
 
-from ..model.family import Experts
+from ..model.family import WAN_UNIPC, Experts
 from ..sampling.guidance import Guidance
+from ..sampling.unipc import sample_unipc
 from .conditioning import Conditioning
 from .guider import ReferenceGuider
+
+POST_CFG = "sampler_post_cfg_function"
+Prediction = dict[str, Tensor]
+"""`denoised` and, if the solver reads it, `uncond_denoised`, as the host names them."""
 
 
 @dataclass(frozen=True)
@@ -35,20 +40,46 @@ class _Handover(Exception):
 class _Expert(ReferenceGuider):
     """Answers with the `earlier` predictions first, and stops the run below the noise level `until`."""
 
-    def __init__(self, model: Any, guidance: Guidance, earlier: list[Tensor], until: float) -> None:
-        super().__init__(model, guidance)
+    def __init__(
+        self, model: Any, guidance: Guidance, factor: float = 1.0, earlier: Iterable[Prediction] = (), until: float = 0
+    ) -> None:
+        super().__init__(model, guidance, factor)
         self.replay, self.until = deque(earlier), until
-        self.predictions: list[Tensor] = []
+        self.predictions: list[Prediction] = []
 
-    def __call__(self, x: Tensor, sigma: Tensor, **options: Any) -> Tensor:
+    def __call__(self, x: Tensor, sigma: Tensor, model_options: dict[str, Any], seed: int | None = None) -> Tensor:
         if self.replay:
-            return self.replay.popleft().to(x)
-        if self.until and sigma.max() < self.until:
+            return self._replayed(x, model_options)
+        if not self.until:
+            return super().__call__(x, sigma, model_options, seed)
+        if sigma.max() < self.until:
             raise _Handover
-        prediction = super().__call__(x, sigma, **options)
-        if self.until:
-            self.predictions.append(prediction.to("cpu", copy=True))
-        return prediction
+        return self._recorded(x, sigma, model_options, seed)
+
+    def _recorded(self, x: Tensor, sigma: Tensor, options: dict[str, Any], seed: int | None) -> Tensor:
+        prediction: Prediction = {}
+
+        def keep_uncond(args: dict[str, Any]) -> Tensor:
+            prediction["uncond_denoised"] = args["uncond_denoised"].to("cpu", copy=True)
+            return args["denoised"]
+
+        if self._solver_hooks(options):
+            options = {**options, POST_CFG: [*options[POST_CFG], keep_uncond]}
+        denoised = super().__call__(x, sigma, options, seed)
+        prediction["denoised"] = denoised.to("cpu", copy=True)
+        self.predictions.append(prediction)
+        return denoised
+
+    def _replayed(self, x: Tensor, options: dict[str, Any]) -> Tensor:
+        prediction = {name: value.to(x) for name, value in self.replay.popleft().items()}
+        if "uncond_denoised" in prediction:
+            for hook in self._solver_hooks(options):
+                hook(prediction)
+        return prediction["denoised"]
+
+    def _solver_hooks(self, options: dict[str, Any]) -> list[Any]:
+        """The `*_cfg_pp` solvers read the uncond through a hook, which they add after the model's own."""
+        return list(options.get(POST_CFG, [])[len(self.model_options.get(POST_CFG, [])) :])
 
 
 @dataclass(frozen=True)
@@ -57,13 +88,14 @@ class Solver:
     guidance: Guidance
     sampler_name: str
     seed: int
+    """Of the noise that ancestral and SDE samplers add at each step."""
     low_noise: tuple[Any, Experts] | None = None
 
     def run(self, stage: Stage) -> Tensor:
         if self.low_noise is None:
-            return self._sample(_Expert(self.model, self.guidance, [], 0), stage)
+            return self._sample(_Expert(self.model, self.guidance), stage)
         low, experts = self.low_noise
-        first = _Expert(self.model, self.guidance, [], experts.boundary)
+        first = _Expert(self.model, self.guidance, until=experts.boundary)
         if (stage.sigmas >= experts.boundary).any():
             _unload(low, self.model)
             try:
@@ -72,7 +104,12 @@ class Solver:
                 pass
         _unload(self.model, low)
         # The host's solvers cannot pause. Given the same predictions, one arrives here again with the same history.
-        return self._sample(_Expert(low, self.guidance.scaled(experts.guidance), first.predictions, 0), stage)
+        return self._sample(_Expert(low, self.guidance, experts.guidance, first.predictions), stage)
+
+    def _sampler(self) -> Any:
+        if self.sampler_name == WAN_UNIPC:
+            return comfy.samplers.KSAMPLER(sample_unipc)
+        return comfy.samplers.sampler_object(self.sampler_name)
 
     def _sample(self, guider: _Expert, stage: Stage) -> Tensor:
         def on_step(step: int, denoised: Tensor, x: Tensor, _total: int) -> None:
@@ -84,8 +121,8 @@ class Solver:
         return guider.sample(
             stage.noise,
             stage.latent,
-            comfy.samplers.sampler_object(self.sampler_name),
-            stage.sigmas.clone(),  # UniPC writes into them.
+            self._sampler(),
+            stage.sigmas.clone(),  # The host's UniPC writes into them.
             denoise_mask=stage.mask,
             callback=on_step,
             disable_pbar=not comfy.utils.PROGRESS_BAR_ENABLED,

@@ -7,6 +7,9 @@ from ..errors import SaberError
 GREY = 0.5
 WHITE = 1.0
 MAX_REFERENCES = 16
+HUB = "https://huggingface.co"
+WAN_UNIPC = "Wan's UniPC"
+"""The solver in sampling/unipc.py, which is not among the host's."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,7 @@ class Settings:
     cfg: float
     reference_cfg: float
     shift: float = 5.0
-    sampler_name: str = "uni_pc"
+    sampler_name: str = WAN_UNIPC
     width: int = 832
     height: int = 480
     length: int = 81
@@ -39,6 +42,8 @@ class Family:
     settings_14b: Settings | None = field(default=None, compare=False)
     file_name: str = ""
     """A pattern that its files' names match. The public families all have plain Wan's tensor shapes."""
+    downloads: tuple[str, ...] = ()
+    """Where its weights are published as single files that the host can load."""
     prompt_prefix: str = ""
     """What training put before every prompt."""
     max_references: int = MAX_REFERENCES
@@ -81,6 +86,10 @@ PHANTOM = Family(
     _THREE_PASSES,
     replace(_THREE_PASSES, length=121, fps=24),
     file_name="phantom",
+    downloads=tuple(
+        f"{HUB}/Kijai/WanVideo_comfy/resolve/main/Phantom-Wan-{size}.safetensors"
+        for size in ("14B_fp8_e4m3fn", "1_3B_fp16")
+    ),
     max_references=4,
     zeroed_none_pass=True,
 )
@@ -88,6 +97,14 @@ BERNINI = Family(
     "bernini",
     Settings(40, 4.0, 4.5, width=848),
     file_name="bernini",
+    downloads=tuple(
+        f"{HUB}/Comfy-Org/Bernini-R/resolve/main/diffusion_models/{name}.safetensors"
+        for name in (
+            "wan2.1_bernini_1.3B_fp16",
+            "wan2.2_bernini_r_high_noise_fp8_scaled",
+            "wan2.2_bernini_r_low_noise_fp8_scaled",
+        )
+    ),
     prompt_prefix="You are a helpful assistant specialized in subject-to-video generation.",
     max_references=8,
     own_sizes=True,
@@ -98,6 +115,10 @@ SKYREELS = Family(
     "skyreels",
     Settings(8, 1.0, 1.0, width=1280, height=720, length=121, fps=24),
     file_name="skyreels.*(r2v|reference)",
+    downloads=(
+        f"{HUB}/Kijai/WanVideo_comfy_fp8_scaled/resolve/main/SkyReelsV3/"
+        "Wan21_SkyReelsV3-R2V_fp8_scaled_mixed.safetensors",
+    ),
     max_references=4,
     zeroed_none_pass=True,
     slots=4,
@@ -106,6 +127,7 @@ REFALIGN = Family(
     "refalign",
     replace(_THREE_PASSES, sampler_name="euler"),
     file_name="ref.?align",
+    downloads=(f"{HUB}/gudaochangsheng/RefAlign-1.3B/resolve/main/diffusion_pytorch_model-refalign.safetensors",),
     zeroed_none_pass=True,
     references_read_text=False,
 )

@@ -17,6 +17,12 @@ class Guidance:
     reference_cfg: float
     projected: bool = False
     """Bernini's form, in which no pass cancels. Both scales at 1 still mean no guidance."""
+    reference_cfg_is_own: bool = False
+    """Whether it was left at the model's own, which was not meant for a run without CFG."""
+
+    def with_cfg(self, cfg: float) -> "Guidance":
+        turned_off = self.reference_cfg_is_own and cfg == 1
+        return replace(self, cfg=cfg, reference_cfg=1.0 if turned_off else self.reference_cfg)
 
     @property
     def is_off(self) -> bool:

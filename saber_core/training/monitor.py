@@ -18,12 +18,12 @@ from ..host.euler import integrate
 from ..host.latents import decode_video
 from ..host.video_writer import write_video
 from ..model.family import GREY
+from ..sampling.schedule import shifted
 from .augment import greyed
 from .batches import HELD_OUT, Batch, Batches
 from .config import TrainConfig
 from .objective import Objective
 from .optimizers import learning_rate
-from .samples import shifted
 
 HELD_OUT_DRAWS = 4
 SAMPLE_STEPS = 20

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from ..model.geometry import LatentShape
+from ..sampling.schedule import shifted
 from .augment import masked_reference
 from .config import TrainConfig
 
@@ -79,8 +80,3 @@ def _draw_given(rng: Generator, latent_frames: int) -> int:
     """Mostly one frame, which starts a shot, or five, which continue one. Some frame is always left to make."""
     given = rng.integers(1, 3) if rng.random() < 0.9 else rng.integers(1, latent_frames + 1)
     return min(int(given), latent_frames - 1)
-
-
-def shifted(time: float, shift: float) -> float:
-    """Wan's time shift. 1 is pure noise."""
-    return shift * time / (1 + (shift - 1) * time)

@@ -14,24 +14,11 @@ from saber_r2v.saber_core.host.latents import WAN
 from saber_r2v.saber_core.model.family import FAMILIES
 from saber_r2v.saber_core.sampling import draft
 from support import graph
-from support.graph import encode, gap, load, load_family, picture, run_sampler, sample
+from support.graph import encode, gap, load, load_family, picture, run_sampler, sample, watched
 
 pytestmark = [pytest.mark.host, pytest.mark.usefixtures("as_a_node")]
 SIZE = {"width": 160, "height": 144, "length": 5}
 DRAFT = {"speed": "draft", "steps": 12, "shift": 8.0, "cfg": 1.0}
-
-
-def watched(model):
-    """Also returns a list that gets each pass's latent and noise level."""
-    passes = []
-
-    def record(apply, args):
-        passes.append((args["input"].clone(), float(args["timestep"][0])))
-        return apply(args["input"], args["timestep"], **args["c"])
-
-    model = model.clone()
-    model.set_model_unet_function_wrapper(record)
-    return model, passes
 
 
 def test_the_switch_point_and_the_enlarging_follow_the_formula():
@@ -62,7 +49,7 @@ def test_the_steps_asked_for_are_taken_and_the_noisiest_at_half_size(family):
     assert f"the first {small} were at half size" in result.ui["text"][-1] and result[0]["samples"].isfinite().all()
 
 
-@pytest.mark.parametrize("sampler_name", ["euler", "uni_pc"])
+@pytest.mark.parametrize("sampler_name", ["euler", "uni_pc", "auto"])
 def test_the_full_stage_starts_from_the_small_stages_own_latent(sampler_name):
     """A model that always predicts a level of 2 makes every latent known in advance."""
     model, passes = load(), []
@@ -98,27 +85,34 @@ def test_easycache_skips_passes_at_both_sizes_and_stays_near_the_plain_draft():
     assert (cached - plain).norm() < 0.2 * plain.norm()
 
 
-def test_with_context_windows_and_two_experts():
+@pytest.mark.parametrize("sampler_name", ["euler", "auto"])
+def test_with_context_windows_and_two_experts(sampler_name):
+    settings = DRAFT | {"sampler_name": sampler_name}
     windows = {"context_overlap": 4, "context_schedule": "standard_static", "context_stride": 1, "closed_loop": False}
     windows |= {"fuse_method": "pyramid", "freenoise": False, "context_length": 9}
     encoded = encode(load(), **SIZE | {"length": 9})
-    plain = sample(load(), encoded, **DRAFT)
+    plain = sample(load(), encoded, **settings)
     windowed = WanContextWindowsManualNode.execute(model=load(), **windows)[0]
-    assert gap(sample(windowed, encoded, **DRAFT), plain) < 1e-4
-    assert sample(windowed, encode(load(), **SIZE | {"length": 17}), **DRAFT).isfinite().all()
+    assert gap(sample(windowed, encoded, **settings), plain) < 1e-4
+    assert sample(windowed, encode(load(), **SIZE | {"length": 17}), **settings).isfinite().all()
     model = load_family("bernini")
     encoded = encode(model, **SIZE)
     assert (
-        gap(sample(model, encoded, low_noise_model=load_family("bernini"), **DRAFT), sample(model, encoded, **DRAFT))
+        gap(
+            sample(model, encoded, low_noise_model=load_family("bernini"), **settings),
+            sample(model, encoded, **settings),
+        )
         < 1e-4
     )
 
 
+@pytest.mark.parametrize("sampler_name", ["euler", "auto"])
 @pytest.mark.parametrize("speed", ["exact", "draft"])
-def test_start_frames_are_kept_and_are_shown_to_the_model(speed):
-    frames, vae = torch.rand(5, 144, 160, 3), graph.load_vae()
+def test_start_frames_are_kept_and_are_shown_to_the_model(speed, sampler_name):
+    frames, vae = torch.cat([picture(seed, None, 160, 144) for seed in range(5)]), graph.shared_vae()
     encoded = encode(load(), vae=vae, start_frames=frames, **SIZE | {"length": 13})
-    assert gap(sample(load(), encoded, **DRAFT | {"speed": speed})[:, :, :2], vae.encode(frames)) < 1e-4
+    video = sample(load(), encoded, **DRAFT | {"speed": speed, "sampler_name": sampler_name})
+    assert gap(video[:, :, :2], vae.encode(frames)) < 1e-4
     beside = encoded.positive[0][1]["model_conds"]["saber_references"].references.video_channels
     assert beside[0, :4].mean((0, 2, 3)).tolist() == [1, 1, 0, 0]
     assert gap(beside[:, 4:, :2], WAN.process_in(vae.encode(frames))) < 1e-5

@@ -144,6 +144,50 @@ def test_cfg_hooks_act_on_all_three_passes(load, cfg, reference_cfg):
     assert gap(run(positive_only), sample(load(), steps=1, cfg=1.0)) < 1e-4
 
 
+def overridden(model, cfg, start=0.0):
+    if not hasattr(custom, "CFGOverride"):
+        pytest.skip("this ComfyUI has no CFG Override")
+    return custom.CFGOverride.execute(ModelSamplingSD3().patch(model, 5.0)[0], cfg, start, 1.0)[0]
+
+
+@pytest.mark.parametrize("reference_cfg", [-1.0, 2.0])
+@pytest.mark.parametrize("cfg", [1.0, 3.0])
+def test_cfg_override_on_every_step_equals_typing_it(load, cfg, reference_cfg):
+    run = partial(sample, encoded=encode(load()), steps=2, reference_cfg=reference_cfg)
+    assert torch.equal(run(overridden(load(), cfg), cfg=6.0), run(load(), cfg=cfg))
+    assert gap(run(load(), cfg=6.0), run(load(), cfg=cfg)) > 0.01
+
+
+@pytest.mark.parametrize(("reference_cfg", "unguided"), [(-1.0, 1), (5.0, 3)])
+def test_where_cfg_is_1_a_reference_cfg_that_was_not_typed_is_1_too(reference_cfg, unguided):
+    model, passes = graph.watched(graph.load_family("phantom"))
+    said = graph.run_sampler(model, steps=4, cfg=1.0, reference_cfg=reference_cfg).ui["text"]
+    assert len(passes) == 4 * unguided and f"cfg 1, reference_cfg {abs(reference_cfg):g}." in said
+    passes.clear()
+    sample(overridden(model, 1.0, start=0.4), steps=4, cfg=-1.0, reference_cfg=reference_cfg)
+    assert len(passes) == 2 * 3 + 2 * unguided
+
+
+def test_multigpu_splits_the_three_passes_and_gives_one_devices_result(load, monkeypatch):
+    """The host's own node and threads, with two names for the CPU as its devices."""
+    node = pytest.importorskip("comfy_extras.nodes_multigpu").MultiGPUCFGSplitNode
+    model = with_lora(load(), "tiny_style")
+    encoded = encode(model, strengths="2, 0.5")
+    run = partial(sample, encoded=encoded, sampler_name="auto", cfg=3.0, reference_cfg=2.0)
+    expected, seen = run(model), []
+
+    def note_device(apply, args):
+        seen.extend([args["c"]["transformer_options"]["multigpu_thread_device"]] * len(args["input"]))
+        return apply(args["input"], args["timestep"], **args["c"])
+
+    devices = [model.load_device, torch.device("cpu", 1)]
+    monkeypatch.setattr(comfy.model_management, "get_all_torch_devices", lambda **_: devices)
+    split = node.execute(model, 2)[0]
+    split.set_model_unet_function_wrapper(note_device)
+    assert gap(run(split), expected) < 1e-4
+    assert [seen.count(device) for device in devices] == [6, 3]
+
+
 def test_simple_skip_layer_guidance_skips_in_both_negative_passes():
     without_block = load()
     without_block.model.diffusion_model.blocks[1].forward = lambda x, **_: x
@@ -192,14 +236,15 @@ def test_a_batch_gives_each_video_as_it_would_come_alone(load):
     assert gap(batch[0], batch[1]) > 0.1
 
 
-def test_a_noise_mask_keeps_the_masked_out_part(load):
+@pytest.mark.parametrize("sampler_name", ["euler", "auto"])
+def test_a_noise_mask_keeps_the_masked_out_part(load, sampler_name):
     model = load()
     encoded = encode(model)
     start = torch.randn_like(encoded.latent["samples"])
     mask = torch.ones(1, 1, graph.HEIGHT, graph.WIDTH)
     mask[..., :32] = 0
     encoded.latent = {"samples": start, "noise_mask": mask}
-    result = sample(model, encoded, denoise=0.7)
+    result = sample(model, encoded, denoise=0.7, sampler_name=sampler_name)
     assert gap(result[..., :3], start[..., :3]) < 1e-4 < gap(result[..., 5:], start[..., 5:])
 
 

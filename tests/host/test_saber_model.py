@@ -104,16 +104,9 @@ def test_the_video_has_the_frames_asked_for(length):
 
 
 def count_passes(model, **settings):
-    passes = []
-
-    def counting(apply, args):
-        passes.append(len(args["input"]))
-        return apply(args["input"], args["timestep"], **args["c"])
-
-    model = model.clone()
-    model.set_model_unet_function_wrapper(counting)
+    model, passes = graph.watched(model)
     sample(model, encode(model, length=1), **settings)
-    return sum(passes)
+    return len(passes)
 
 
 @pytest.mark.parametrize(("cfg", "reference_cfg", "each"), [(1, 1, 1), (5, 1, 2), (5, 5, 2), (7.5, 5, 3)])

@@ -34,7 +34,7 @@ def project(difference, basis):
     return torch.stack(frames, 1)
 
 
-def denoised(rules, weights, z, sigma, text, z_refs, present, strengths):
+def velocity(rules, weights, z, time, text, z_refs, present, strengths):
     video = z[0].numel() // 4
     if rules.own_sizes:
         z_refs = z_refs if present else []
@@ -48,21 +48,25 @@ def denoised(rules, weights, z, sigma, text, z_refs, present, strengths):
         [torch.ones(video), *(torch.full([r[0].numel() // 4], s) for r, s in zip(z_refs, factors, strict=False))]
     )
     deaf_from = None if rules.text_for_references else video
-    return z - sigma * dense.velocity(weights, x, weight > 0, sigma, text, z.shape[1], sources, deaf_from, weight.log())
+    return dense.velocity(weights, x, weight > 0, time, text, z.shape[1], sources, deaf_from, weight.log())
 
 
-def sample(rules, weights, noise, sigmas, z_refs, positive, negative, cfg, reference_cfg, low=None, strengths=()):
-    """Euler steps, with all three passes always run."""
+def guided(rules, weights, z, sigma, time, z_refs, positive, negative, cfg, reference_cfg, low=None, strengths=()):
+    """The velocity at noise level `sigma`, which the model is told is `time`. All three passes are always run."""
+    expert, scale = (low, rules.second_scale) if low and time < 0.875 else (weights, 1)
+    none, against, towards = (
+        z - sigma * velocity(rules, expert, z, time, text, z_refs, present, strengths)
+        for text, present in ((negative, False), (negative, True), (positive, True))
+    )
+    first, second = against - none, towards - against
+    if rules.projected:
+        first, second = project(first, against), project(second, towards)
+    return (z - none - scale * (reference_cfg * first + cfg * second)) / sigma
+
+
+def sample(rules, weights, noise, sigmas, *args, **kwargs):
+    """Euler steps."""
     z = noise.double() * float(sigmas[0])
     for sigma, following in zip(sigmas[:-1].tolist(), sigmas[1:].tolist(), strict=True):
-        expert, scale = (low, rules.second_scale) if low and sigma < 0.875 else (weights, 1)
-        none, against, towards = (
-            denoised(rules, expert, z, sigma, text, z_refs, present, strengths)
-            for text, present in ((negative, False), (negative, True), (positive, True))
-        )
-        first, second = against - none, towards - against
-        if rules.projected:
-            first, second = project(first, against), project(second, towards)
-        guided = none + scale * (reference_cfg * first + cfg * second)
-        z = z + (following - sigma) * (z - guided) / sigma
+        z = z + (following - sigma) * guided(rules, weights, z, sigma, sigma, *args, **kwargs)
     return z.float()

@@ -16,6 +16,8 @@ from saber_r2v.saber_core.demo.loader import load_text_encoder
 
 WIDTH, HEIGHT, LENGTH = 64, 48, 9
 SETTINGS = {"seed": 7, "steps": 3, "cfg": 2.0, "sampler_name": "euler", "scheduler": "simple", "denoise": 1.0}
+OWN = {"steps": 0, "cfg": -1.0, "reference_cfg": -1.0, "shift": 0.0, "sampler_name": "auto"}
+"""What a new sampler node holds."""
 
 
 def load(name="tiny_saber", family="auto", adapter="none", dtype="default"):
@@ -104,6 +106,19 @@ def run_sampler(model, encoded=None, **changes):
 def stock_sample(model, encoded, **changes):
     inputs = {"positive": encoded.positive, "negative": encoded.negative, "latent_image": encoded.latent}
     return stock.KSampler().sample(model=model, **inputs, **SETTINGS | changes)[0]["samples"]
+
+
+def watched(model):
+    """Also returns a list that gets each pass's latent and noise level."""
+    passes = []
+
+    def record(apply, args):
+        passes.extend((x[None].clone(), float(args["timestep"][0])) for x in args["input"])
+        return apply(args["input"], args["timestep"], **args["c"])
+
+    model = model.clone()
+    model.set_model_unet_function_wrapper(record)
+    return model, passes
 
 
 def gap(first, second):

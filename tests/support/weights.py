@@ -55,6 +55,9 @@ def write_models(models):
             "vae/tiny_vae": (randomised(vae), None),
             "diffusion_models/tiny_other": (randomised(wan.build(**SIZES)), PLAIN),
         }
+    for name in ("phantom", "skyreels_r2v", "refalign", "bernini", "bernini_high"):
+        files[f"diffusion_models/tiny_{name}"] = files["diffusion_models/tiny_wan"]
+    files["diffusion_models/tiny_bernini_low"] = files["diffusion_models/tiny_other"]
     for name, (tensors, metadata) in files.items():
         path = models / f"{name}.safetensors"
         path.parent.mkdir(parents=True, exist_ok=True)

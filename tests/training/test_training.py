@@ -22,12 +22,13 @@ from saber_r2v.saber_core.host import latents, wan
 from saber_r2v.saber_core.host.patch import family_of
 from saber_r2v.saber_core.model.checkpoint import family_in, read_metadata
 from saber_r2v.saber_core.model.geometry import token_count
+from saber_r2v.saber_core.sampling.schedule import shifted
 from saber_r2v.saber_core.training import loop, parallel
 from saber_r2v.saber_core.training.batches import Batches, collate
 from saber_r2v.saber_core.training.config import TrainConfig
 from saber_r2v.saber_core.training.network import SaberNetwork
 from saber_r2v.saber_core.training.objective import Objective
-from saber_r2v.saber_core.training.samples import Sample, shifted
+from saber_r2v.saber_core.training.samples import Sample
 from support import footage, graph, weights
 from support.graph import gap
 
