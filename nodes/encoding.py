@@ -64,7 +64,8 @@ class SaberEncodeReferences(io.ComfyNode):
                     "strengths",
                     default="",
                     optional=True,
-                    tooltip='How much each socket matters, from reference0 on, such as "1, 2, 0.5". Empty is all 1.',
+                    tooltip='How much each socket matters, from reference0 on, such as "1, 2, 0.5". '
+                    "Try 0.25 to 4. Empty is all 1.",
                 ),
             ],
             outputs=[
@@ -119,7 +120,7 @@ class SaberEncodeReferences(io.ComfyNode):
 
 
 def _sockets(references: Mapping[str, Tensor | None] | None, strays: Mapping[str, Any]) -> dict[str, Tensor | None]:
-    """From reference0 to the last that is wired."""
+    """Every socket, with None where nothing arrives."""
     if isinstance(references, Tensor):
         raise SaberError(f"references is a group of sockets. Connect the picture to references.{SOCKETS[0]}.")
     if strays:
@@ -128,4 +129,4 @@ def _sockets(references: Mapping[str, Tensor | None] | None, strays: Mapping[str
             f"references.{SOCKETS[-1]}: the limit is {MAX_REFERENCES} references."
         )
     wired = references or {}
-    return {name: wired.get(name) for name in SOCKETS[: max(map(SOCKETS.index, wired), default=-1) + 1]}
+    return {name: wired.get(name) for name in SOCKETS}

@@ -54,11 +54,17 @@ def check_channels(model: Any, family: Family, file: str) -> None:
 
 
 def check_references(references: EncodedReferences, family: Family, latent: Sequence[int]) -> None:
-    if references.family != family:
+    encoded_for = references.family
+    remedy = "Connect the same model, with any adapter, to Encode References and to the sampler."
+    if encoded_for.name != family.name:
         raise SaberError(
-            f"the references were encoded for another model ({references.family.name}) than the sampler's "
-            f"({family.name}). Connect the same model to Encode References and to the sampler."
+            f"the references were encoded for another model ({encoded_for.name}) than the sampler's "
+            f"({family.name}). {remedy}"
         )
+    if encoded_for.attention_mask != family.attention_mask:
+        raise SaberError(f"only one of the two nodes' models was trained with the attention mask. {remedy}")
+    if references.has_start_frames and not family.start_frames:
+        raise SaberError("the sampler's model was not trained to begin with given frames. Disconnect start_frames.")
     if tuple(latent[1:]) != (LATENT_CHANNELS, *references.shape):
         size = "{}x{} with {} frames".format
         actual = size(*video_size(latent[2:])) if len(latent) == 5 else "not a video"

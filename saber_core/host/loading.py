@@ -6,9 +6,9 @@ from typing import Any
 import folder_paths
 import nodes
 
-from ..model.checkpoint import family_in, read_metadata
+from ..model.checkpoint import family_in, read_header, read_metadata
 from ..model.family import Family
-from ..model.names import choose_family
+from ..model.names import check_loadable, choose_family
 from .adapters import adapter_on, apply_adapter
 from .checks import check_channels
 from .patch import NAME, base_note, patch
@@ -18,7 +18,9 @@ FOLDER = "diffusion_models"
 
 def load_model(name: str, family: str, adapter_name: str | None, dtype: str, ignore_name: bool) -> tuple[Any, str]:
     """A patched MODEL from diffusion_models, with an adapter from loras if one is named."""
-    declared = _declared_by(Path(folder_paths.get_full_path_or_raise(FOLDER, name)))
+    header = read_header(Path(folder_paths.get_full_path_or_raise(FOLDER, name)))
+    check_loadable(header.tensor_names, name, family)
+    declared = family_in(header.metadata, name)
     adapter = None
     if adapter_name:
         adapter = Path(folder_paths.get_full_path_or_raise("loras", adapter_name))

@@ -1,5 +1,6 @@
 """The reference functions, over the host's IMAGE batches, with its progress bar and Cancel."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ..errors import SaberError
-from ..model.family import Family, check_limit
+from ..model.family import MAX_REFERENCES, Family, check_limit
 from ..model.geometry import check_canvas
 from ..references.fit import CENTRED, Placement, fit, stacked, within
 from ..references.painted import read_reference, reference_size
@@ -66,7 +67,7 @@ def pad(images: Tensor, width: int, height: int, fill: float, placement: Placeme
 def gather(sockets: Mapping[str, Tensor | None], strengths: str, family: Family) -> list[Reference]:
     """Every image in every socket. `sockets` are all of the node's, in order, with None where nothing arrives."""
     family.check_count(sum(len(images) for images in sockets.values() if images is not None))
-    factors = _read_strengths(strengths, len(sockets))
+    factors = _read_strengths(strengths)
     references = []
     for (name, images), strength in zip(sockets.items(), factors, strict=True):
         if images is not None:
@@ -83,15 +84,23 @@ def watched(items: Sequence[Item]) -> Iterator[Item]:
         progress.update(1)
 
 
-def _read_strengths(text: str, sockets: int) -> list[float]:
+def _read_strengths(text: str) -> list[float]:
+    """One for every socket. A muted socket keeps its number, although the host does not say that it is there."""
     least, most = STRENGTHS
     form = f'Write a number from {least:g} to {most:g} for each socket, from reference0 on, such as "1, 2, 0.5".'
+    words = text.replace(";", " ").split()
+    for word in words:
+        if pair := re.fullmatch(r"(\d+),(\d+),?", word):
+            raise SaberError(
+                f"strengths is {text!r:.80}, which could be read in two ways. "
+                f'Write "{pair[1]}.{pair[2]}" for one number, or "{pair[1]}, {pair[2]}" for two.'
+            )
     try:
-        factors = [float(word) for word in text.replace(";", " ").replace(",", " ").split()]
+        factors = [float(number) for word in words for number in word.split(",") if number]
     except ValueError:
         raise SaberError(f"strengths is {text!r:.80}. {form}") from None
     if not all(least <= factor <= most for factor in factors):
         raise SaberError(f"strengths is {text!r:.80}. {form}")
-    if len(factors) > sockets:
-        raise SaberError(f"strengths has {len(factors)} numbers, and {sockets} sockets are in use. {form}")
-    return factors + [1.0] * (sockets - len(factors))
+    if len(factors) > MAX_REFERENCES:
+        raise SaberError(f"strengths has {len(factors)} numbers, and there are {MAX_REFERENCES} sockets. {form}")
+    return factors + [1.0] * (MAX_REFERENCES - len(factors))

@@ -1,5 +1,6 @@
 """Bernini's references: their sizes, and their source ids."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,13 +16,28 @@ TRAINED_IDS = 5
 
 
 def reference_size(crop: Sequence[float], picture: Sequence[int], video: Sequence[int]) -> tuple[int, int]:
-    """The size of a crop: its scale is the one that the whole picture would have had, so it never costs more.
+    """The size of a crop: its scale is the one that the whole picture would have had.
 
-    A small one is enlarged to the least that training saw, though not beyond the video.
+    A small one is enlarged towards the least that training saw, though not beyond the video or the picture's cost.
     """
     least = min(SHORTEST_EDGE, *video) / min(crop)
-    zoom = min(max(min(1, LONGEST_EDGE / max(picture)), least), LONGEST_EDGE / max(crop))
-    width, height = (max(1, round(side * zoom / TOKEN)) * TOKEN for side in crop)
+    zoom = max(min(1, LONGEST_EDGE / max(picture)), least)
+    return _as_read(no_dearer_than(picture, [side * zoom for side in crop]))
+
+
+def no_dearer_than(picture: Sequence[int], crop: Sequence[float]) -> Sequence[float]:
+    """The size `crop`, shrunk if it would cost more tokens than a whole picture of that size.
+
+    Only the long edge is capped, so a crop that is squarer than its picture can cost more.
+    """
+    while math.prod(_as_read(crop)) > math.prod(_as_read(picture)):
+        crop = [side * 0.99 for side in crop]
+    return crop
+
+
+def _as_read(size: Sequence[float]) -> tuple[int, int]:
+    zoom = min(1, LONGEST_EDGE / max(size))
+    width, height = (max(1, round(side * zoom / TOKEN)) * TOKEN for side in size)
     return width, height
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from safetensors import SafetensorError
 from safetensors.torch import save_file
@@ -28,10 +28,19 @@ def describe(training: Mapping[str, Any], attention_mask: bool, start_frames: bo
     return {KEY: json.dumps(entry)}
 
 
+class Header(NamedTuple):
+    metadata: dict[str, str]
+    tensor_names: list[str]
+
+
 def read_metadata(path: Path) -> dict[str, str]:
-    """Reads the header alone, which is enough to notice a truncated file before a long load."""
+    return read_header(path).metadata
+
+
+def read_header(path: Path) -> Header:
+    """It is enough to notice a truncated file before a long load. Other formats than safetensors give an empty one."""
     if path.suffix.lower() not in SAFETENSORS_SUFFIXES:
-        return {}
+        return Header({}, [])
     # safetensors' own reader maps the whole file, which a system with less memory than that refuses.
     try:
         with path.open("rb") as file:
@@ -43,7 +52,7 @@ def read_metadata(path: Path) -> dict[str, str]:
             raise ValueError(f"it has {path.stat().st_size:,} bytes of {size:,}")
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise SaberError(f"{path.name} is truncated or damaged ({error}). Download or copy it again.") from error
-    return dict(metadata)
+    return Header(dict(metadata), list(header))
 
 
 def family_in(metadata: Mapping[str, str], name: str) -> Family | None:

@@ -93,6 +93,10 @@ class EncodedReferences:
             streams, tokens = [reference_frames(streams[0], masks[None])], kept_tokens(masks, family.attention_mask)
         return cls(family, shape, streams, tokens[None], bias[tokens][None] if bias.any() else None, beside)
 
+    @property
+    def has_start_frames(self) -> bool:
+        return self.video_channels is not None and bool(self.video_channels[:, :MASK_CHANNELS].any())
+
     def absent(self) -> "EncodedReferences":
         """What guidance's `none` pass sees in their place."""
         if self.family.zeroed_none_pass:

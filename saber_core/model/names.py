@@ -1,6 +1,7 @@
 """What a weights file's name tells. Tensor shapes cannot tell the public families apart, nor from plain Wan."""
 
 import re
+from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
 from ..errors import SaberError
@@ -11,8 +12,10 @@ PATTERNS = {
     **{name: family.file_name for name, family in FAMILIES.items() if family.file_name},
     IMAGE_TO_VIDEO: "i2v|flf2v",
     PLAIN: "t2v",
+    "a SkyReels model other than R2V": r"skyreels.*([va]2v|[va][12](?!\d))",
 }
 """The first that matches counts: a merge is often named after its base too."""
+EVERY_WAN_HAS = ("patch_embedding.weight", "blocks.0.self_attn.q.weight", "head.modulation")
 INSIST = "If the name is what is wrong, turn on ignore_name."
 
 
@@ -48,6 +51,26 @@ def choose_family(choice: str, declared: Family | None, file: str, ignore_name: 
         remedy = "Set family to auto" if kind in FAMILIES else f"Choose {choice} weights"
         raise SaberError(f"family is {choice}, but by its name {file} is {kind}. {remedy}. {INSIST}")
     return FAMILIES[choice], "as set"
+
+
+def check_loadable(tensor_names: Sequence[str], file: str, choice: str) -> None:
+    """The authors' own files are shards, or have diffusers' tensor names. The host would only say "unknown model"."""
+
+    def has(ending: str) -> bool:
+        return any(name.endswith(ending) for name in tensor_names)
+
+    if has(".attn1.to_q.weight"):
+        fault = "is in diffusers' format"
+    elif has(".self_attn.q.weight") and not all(map(has, EVERY_WAN_HAS)):
+        fault = "is only one part of a model"
+    else:
+        return
+    family = FAMILIES.get(kind_of(file) or choice)
+    if family and family.downloads:
+        remedy = f"Download {' or '.join(family.downloads)} instead."
+    else:
+        remedy = "Download the single file that the model's template links to instead."
+    raise SaberError(f"model_name: {file} {fault}, which ComfyUI cannot load. {remedy}")
 
 
 def compare_bases(adapter: str, base: str, file: str) -> str:

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from ..errors import SaberError
+from ..model.bernini import no_dearer_than
 from ..model.family import GREY
-from .fit import FAINT, NOTHING_VISIBLE, alpha_of, box_round, cropped, flattened
+from .fit import FAINT, NOTHING_VISIBLE, alpha_of, box_round, cropped, flattened, resized, size_of
 from .masks import Marked, figures
 
 LEAST_TRANSPARENT = 0.05
@@ -68,12 +69,19 @@ def cut_out(image: Tensor, marked: Marked | None, request: Request) -> list[Cuto
         if not (subject := subject & visible).any():
             raise SaberError(f"no subject is left ({how}). Check the mask, or point at an opaque part of the picture.")
         if request.mode == "box":
-            box = box_round(subject)
-            cutouts.append(Cutout(_rgba(image[box], alpha[box]), f"box: {how}"))
+            cutouts.append(Cutout(_boxed(image, alpha, subject), f"box: {how}"))
         else:
             rgba = _rgba(image, alpha * subject)
             cutouts.append(Cutout(cropped(rgba) if len(subjects) > 1 else rgba, how))
     return cutouts
+
+
+def _boxed(image: Tensor, alpha: Tensor, subject: Tensor) -> Tensor:
+    """Later nodes see only the crop, so this is the last place where its cost can be held to the picture's."""
+    box = box_round(subject)
+    crop = _rgba(image[box], alpha[box])
+    width, height = (max(1, int(side)) for side in no_dearer_than(size_of(image), size_of(crop)))
+    return crop if (width, height) == size_of(crop) else resized(crop, width, height)
 
 
 def _segmented(picture: Tensor, request: Request) -> tuple[list[Tensor], str]:

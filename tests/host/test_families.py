@@ -1,5 +1,6 @@
 """The public families against their oracle, their settings, and how their files are told apart."""
 
+import math
 import shutil
 from dataclasses import replace
 
@@ -10,15 +11,18 @@ import pytest
 import torch
 from comfy_extras.nodes_custom_sampler import DualCFGGuider, KSamplerSelect, RandomNoise, SamplerCustomAdvanced
 from comfy_extras.nodes_model_advanced import ModelSamplingSD3
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 from saber_r2v.nodes.demo import SaberLoadDemo
 from saber_r2v.nodes.loaders import SaberLoadModel, SaberPatchModel
+from saber_r2v.nodes.references import SaberSegmentReference
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.host.conditioning import carried_by
 from saber_r2v.saber_core.host.latents import WAN
 from saber_r2v.saber_core.host.patch import patch
-from saber_r2v.saber_core.model.bernini import reference_size
+from saber_r2v.saber_core.model.bernini import no_dearer_than, reference_size
 from saber_r2v.saber_core.model.checkpoint import describe
 from saber_r2v.saber_core.model.family import BERNINI
 from saber_r2v.saber_core.model.names import expert_of, kind_of
@@ -90,6 +94,28 @@ def test_berninis_reference_sizes(crop, whole, size):
     assert reference_size(crop, whole, (848, 480)) == size
 
 
+def tokens_of(image):
+    model = load_family("bernini")
+    return carried_by(encode(model, [image], width=848, height=480, length=1).positive[0][1]).tokens.numel()
+
+
+def test_a_box_that_is_squarer_than_its_photo_costs_no_more_than_it():
+    photo = picture(1, (60, 1300, 300, 1450), 1824, 1368)
+    boxed = SaberSegmentReference.execute("box", "auto", photo)[0]
+    assert boxed.shape[2] / boxed.shape[1] == pytest.approx(1150 / 1240, abs=0.005) and boxed[..., 3].all()
+    assert 2000 < tokens_of(boxed) <= 2120
+
+
+@given(st.tuples(*[st.integers(16, 6000)] * 2), st.tuples(*[st.floats(0.01, 1)] * 2))
+def test_no_crop_costs_bernini_more_than_its_photo(photo, shares):
+    def cost(crop, whole):
+        return math.prod(reference_size(crop, whole, (848, 480)))
+
+    crop = [max(1, int(side * share)) for side, share in zip(photo, shares, strict=True)]
+    boxed = [max(1, int(side)) for side in no_dearer_than(photo, crop)]
+    assert max(cost(crop, photo), cost(boxed, boxed)) <= cost(photo, photo)
+
+
 def test_berninis_second_expert_takes_over_with_lower_scales(models):
     high, low, images = load_family("bernini"), load("tiny_other", "bernini"), [picture(1), picture(2)]
     together = []
@@ -108,16 +134,12 @@ def test_berninis_second_expert_takes_over_with_lower_scales(models):
     assert together and not any(together)
 
 
-@pytest.mark.parametrize("sampler_name", ["uni_pc", "dpmpp_2m", "euler_ancestral", "heun"])
-def test_the_solver_keeps_its_history_across_the_experts(sampler_name):
-    model, options = load_family("bernini"), {"steps": 8, "cfg": 1.0, "sampler_name": sampler_name}
-    assert gap(sample(model, low_noise_model=load_family("bernini"), **options), sample(model, **options)) < 1e-5
-
-
-def test_two_experts_with_nothing_to_denoise_return_the_latent():
+@pytest.mark.parametrize("sampler_name", ["euler", "auto"])
+def test_two_experts_with_nothing_to_denoise_return_the_latent(sampler_name):
     model, video = load_family("bernini"), torch.randn(1, 16, 3, 6, 8)
     encoded = replace(encode(model), latent={"samples": video.clone()})
-    assert torch.equal(sample(model, encoded, low_noise_model=load_family("bernini"), denoise=0.0), video)
+    result = sample(model, encoded, low_noise_model=load_family("bernini"), denoise=0.0, sampler_name=sampler_name)
+    assert torch.equal(result, video)
 
 
 def test_without_projection_and_cropping_bernini_equals_the_stock_node():
@@ -154,21 +176,34 @@ def test_strengths_follow_sockets_and_dropped_tokens_on_saber(models):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("1, 2, 3, 4", "4 numbers"), ("much", "Write a number"), ("0", "from 0.01")]
+    ("text", "cause"),
+    [
+        ("1 " * 17, "17 numbers"),
+        ("much", "Write a number"),
+        ("0", "from 0.01"),
+        ("1,5", 'Write "1.5" for one number, or "1, 5" for two'),
+        ("2; 0,5", 'Write "0.5" for one'),
+    ],
 )
 def test_bad_strengths(text, cause):
     with pytest.raises(SaberError, match=cause):
         encode(load(), strengths=text)
 
 
+@pytest.mark.parametrize("text", ["1, 2, 0.5", "1,2,0.5", "1; 2; .5", "1 2 0.5,"])
+def test_strengths_may_name_a_last_socket_that_is_muted(text):
+    bias = carried_by(encode(load(), [picture(1), picture(2)], strengths=text).positive[0][1]).bias
+    assert bias.exp().tolist() == [[1] * 12 + [2] * 12]
+
+
 @pytest.mark.parametrize(
     ("family", "said"),
     [
-        ("saber", "50 steps of uni_pc, shift 5. cfg 5, reference_cfg 1."),
-        ("phantom", "50 steps of uni_pc, shift 5. cfg 7.5, reference_cfg 5."),
+        ("saber", "50 steps of Wan's UniPC, shift 5. cfg 5, reference_cfg 1."),
+        ("phantom", "50 steps of Wan's UniPC, shift 5. cfg 7.5, reference_cfg 5."),
         ("refalign", "50 steps of euler, shift 5. cfg 7.5, reference_cfg 5."),
-        ("skyreels", "8 steps of uni_pc, shift 5. cfg 1, reference_cfg 1."),
-        ("bernini", "40 steps of uni_pc, shift 5. cfg 4, reference_cfg 4.5."),
+        ("skyreels", "8 steps of Wan's UniPC, shift 5. cfg 1, reference_cfg 1."),
+        ("bernini", "40 steps of Wan's UniPC, shift 5. cfg 4, reference_cfg 4.5."),
     ],
 )
 def test_a_new_sampler_has_the_familys_settings(family, said):
@@ -197,6 +232,10 @@ def test_a_new_encode_references_has_the_models_size_and_tells_its_frame_rate():
         ("Wan14BT2VFusioniX_Phantom_fp16.safetensors", "phantom", None),
         ("SkyReelsV3/Wan21_SkyReelsV3-R2V_fp8_scaled_mixed.safetensors", "skyreels", None),
         ("SkyReels-V2-T2V-14B.safetensors", "plain Wan T2V", None),
+        ("SkyReelsV3/Wan21_SkyReelsV3-V2V_shot_fp8_scaled.safetensors", "a SkyReels model other than R2V", None),
+        ("SkyReels-R2V/Wan2_1-SkyReels-V2-DF-14B-720P.safetensors", "a SkyReels model other than R2V", None),
+        ("Wan21-SkyReelsV3-A2V_fp8.safetensors", "a SkyReels model other than R2V", None),
+        ("diffusion_pytorch_model-refalign.safetensors", "refalign", None),
         ("RefAlign-14B\\model.safetensors", "refalign", None),
         ("phantom/wan2.2_i2v_low_noise_14B.safetensors", "Wan image-to-video", "low"),
         ("yellow_highway.safetensors", None, None),

@@ -1,18 +1,22 @@
 """Mistakes are refused before any long work, with the input's name and the fix."""
 
 import json
+import re
+import shutil
 
 import comfy.sd
 import node_helpers
 import pytest
 import torch
 from comfy.ldm.wan.vae import WanVAE
+from diffusers.loaders.single_file_utils import convert_wan_transformer_to_diffusers
 from safetensors.torch import load_file, save_file
 
 from saber_r2v.nodes.demo import SaberLoadDemo
 from saber_r2v.nodes.loaders import SaberPatchModel
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.host import wan
+from saber_r2v.saber_core.model.checkpoint import describe
 from support import graph, weights
 from support.graph import encode, load, load_plain, picture, sample, stock_sample
 
@@ -154,3 +158,45 @@ def test_patches_and_conditioning_that_need_the_whole_grid():
     encoded.positive = node_helpers.conditioning_set_values(encoded.positive, {"context_latents": [torch.zeros(1)]})
     with refused("Bernini"):
         sample(load(), encoded)
+
+
+@pytest.mark.parametrize(
+    ("file", "family", "kept", "message"),
+    [
+        ("Phantom_Wan_14B-00001-of-00006", "auto", r"blocks\.0|patch", "only one part.*Phantom-Wan-14B_fp8_e4m3fn"),
+        ("diffusion_pytorch_model-00006-of-00006", "refalign", r"blocks\.2|head", "only one part.*RefAlign-1.3B"),
+        ("diffusion_pytorch_model-00003-of-00006", "auto", r"blocks\.1", "only one part.*template links to"),
+        ("bernini_transformer", "auto", "diffusers", r"diffusers' format.*wan2\.1_bernini_1\.3B_fp16"),
+    ],
+)
+def test_an_authors_own_file_is_refused_with_the_one_to_download(models, file, family, kept, message):
+    tensors = load_file(models / "diffusion_models/tiny_wan.safetensors")
+    if kept == "diffusers":
+        tensors = convert_wan_transformer_to_diffusers(tensors)
+    else:
+        tensors = {name: value for name, value in tensors.items() if re.match(kept, name)}
+    save_file(tensors, models / f"diffusion_models/{file}.safetensors")
+    with refused(message):
+        load(file, family)
+
+
+def test_another_skyreels_model_does_not_run_as_the_reference_one(models):
+    shutil.copy(
+        models / "diffusion_models/tiny_wan.safetensors", models / "diffusion_models/SkyReelsV3-V2V.safetensors"
+    )
+    for family in ("auto", "skyreels"):
+        with refused("is a SkyReels model other than R2V"):
+            load("SkyReelsV3-V2V", family)
+
+
+def test_an_adapter_after_encode_references_is_refused_only_for_what_it_cannot_do(models):
+    tensors = load_file(models / "loras/tiny_saber_adapter.safetensors")
+    for name, metadata in (("no_start", describe({}, True)), ("no_mask", describe({}, False, start_frames=True))):
+        tensors["diffusion_model.patch_embedding.lora_up.weight"] *= 1.1
+        save_file(tensors, models / f"loras/{name}.safetensors", metadata)
+    later = graph.with_lora(load(), "no_start")
+    assert torch.equal(sample(later, encode(load())), sample(later))
+    with refused("not trained to begin with given frames"):
+        sample(later, encode(load(), start_frames=picture(1)))
+    with refused("attention mask.*with any adapter"):
+        sample(graph.with_lora(load(), "no_mask"), encode(load()))
