@@ -27,6 +27,13 @@ function addUploadButton(node) {
   node.addWidget("button", "upload HEIC, AVIF or TIFF", null, () => chooser.click(), { serialize: false }).serialize = false;
 }
 
+// The UI snaps a length to 1+4n, which would turn 0, the model's own length, into a single frame.
+function keepZeroLength(node) {
+  const widget = node.widgets.find(({ name }) => name === "length");
+  const snap = widget.callback;
+  widget.callback = (value, ...more) => (value > 0 ? snap.call(widget, value, ...more) : (widget.value = 0));
+}
+
 // Encode References' sheet would outlive its pictures: after an upload, a click, or a run that fails before it.
 // A run that gets as far draws it again, from the server's cache if nothing has changed.
 function forgetSheets() {
@@ -50,6 +57,7 @@ app.registerExtension({
   nodeCreated(node) {
     if (node.comfyClass === "SaberSegmentReference") pickers.set(node, new Picker(node, forgetSheets));
     if (node.comfyClass === "SaberLoadReference") addUploadButton(node);
+    if (node.comfyClass === "SaberEncodeReferences") keepZeroLength(node);
   },
   // The UI zooms a template out until all of it shows, and then draws no text. Ours open at their note.
   afterConfigureGraph() {

@@ -102,8 +102,8 @@ def set_references(graph: Graph, encoders: Sequence[str], references: Sequence[U
     chains = chains_of(graph, encoder)
     segments = [inputs for chain in chains for inputs in chain.inputs_of(SEGMENT)]
     segmenter = next((inputs["segmenter"] for inputs in segments if "segmenter" in inputs), None)
-    # A workflow that could cut photos out but keeps them all whole, as some models' authors do, means to.
-    all_whole = segmenter is not None and all(chain.scene for chain in chains)
+    # A workflow that keeps every photo whole, as some models' authors do, does so for a job's subjects too.
+    all_whole = all(chain.scene for chain in chains)
     for key, socket in product(encoders, sockets):
         graph[key]["inputs"].pop(socket, None)
     for index, reference in enumerate(references):

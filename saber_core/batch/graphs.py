@@ -111,6 +111,8 @@ def add_cutout_previews(graph: Graph) -> list[str]:
         if graph[link[0]]["class_type"] != PAD:
             size = {side: inputs[side] or getattr(SABER.settings, side) for side in ("width", "height")}
             pad = {"image": link, **size, "crop_to_subject": False, "scale": 1.0, "fill": "grey"}
+            # At the model's own size the canvas is not known here. Unpadded, a cut-out can still be fitted to it later.
+            pad["pad"] = bool(inputs["width"] and inputs["height"])
             link = [next(ids), 0]
             graph[link[0]] = {"class_type": PAD, "inputs": pad}
         previews.append(next(ids))

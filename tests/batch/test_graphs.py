@@ -50,7 +50,7 @@ def test_a_job_replaces_every_picture_of_a_template(name, kinds):
     for reference, chain in zip(references, chains(graph), strict=True):
         assert chain[LOAD]["image"] == reference.name
         assert chain[SEGMENT]["mode"] == ("scene" if reference.scene else nodes(template, SEGMENT)[0]["mode"])
-        assert reference.scene or "segmenter" in chain[SEGMENT]
+        assert reference.scene or ("segmenter" in chain[SEGMENT]) == ("segmenter" in nodes(template, SEGMENT)[0])
         if reference.scene and PAD in chain:
             assert chain[PAD]["scale"] == 1
     assert {(inputs["width"], inputs["height"]) for inputs in nodes(graph, PAD, *graphs.SOCKETS)} == {(64, 96)}

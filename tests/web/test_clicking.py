@@ -163,3 +163,26 @@ def test_the_mask_editor_gives_the_painted_part(page, server, kind):
     assert reference.shape[:2] == ((200, picture.width) if kind == "a cut-out" else (picture.width, 200))
     painted = reference[reference[..., 3] > 0]
     assert 50 < len(painted) < 10_000 and (painted[:, 0] > 240).all() and (painted[:, 2] < 15).all()
+
+
+@pytest.mark.parametrize(("typed", "kept"), [("0", 0), ("80", 81)])
+def test_a_typed_length_snaps_to_whole_latent_frames_but_0_stays(page, typed, kept):
+    length = "app.graph.nodes[0].widgets.find(widget => widget.name === 'length')"
+    page.evaluate("""async () => {
+        await app.loadGraphData({nodes: [], links: [], groups: [], version: 0.4, extra: {}});
+        const node = LiteGraph.createNode("SaberEncodeReferences");
+        node.widgets.find(widget => widget.name === "length").value = 33;
+        app.graph.add(node);
+        Object.assign(app.canvas.ds, {scale: 1, offset: [300, 200]});
+        app.canvas.draw(true, true);
+    }""")
+    if page.evaluate("LiteGraph.vueNodesMode"):
+        field = page.locator("[aria-label=length] input, input[aria-label=length]")
+    else:
+        x, y = page.evaluate(f"app.canvasPosToClientPos([100, 10 + app.graph.nodes[0].pos[1] + {length}.y])")
+        page.mouse.click(x, y)
+        field = page.locator(".graphdialog input")
+    field.fill(typed)
+    field.press("Enter")
+    page.wait_for_function(f"{length}.value !== 33")
+    assert page.evaluate(f"{length}.value") == kept

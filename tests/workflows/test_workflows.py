@@ -14,18 +14,28 @@ from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.launch import sam
 from saber_r2v.saber_core.launch.paths import PACK
 from saber_r2v.tools.workflows import downloads, templates, write
+from support.graph import OWN
 from support.server import saved_video
 
-RELEASED = json.loads(FORMAT_1_WORKFLOWS.read_text())
+RELEASED = {
+    f"{name} of {version}": graph
+    for version, file in (("0.1.0", FORMAT_1_WORKFLOWS), ("0.2.0", PACK / "tests/format2/workflows.json"))
+    for name, graph in json.loads(file.read_text("utf-8")).items()
+}
 EVERY = pytest.mark.parametrize("template", templates.TEMPLATES, ids=lambda template: template.name)
 SMALL_WEIGHTS = {
     downloads.T2V.name: "tiny_t2v.safetensors",
-    **{file.name: "tiny_wan.safetensors" for file in (downloads.PHANTOM, downloads.SKYREELS, downloads.REFALIGN)},
-    **{file.name: "tiny_wan.safetensors" for file in (downloads.BERNINI, downloads.BERNINI_HIGH)},
-    downloads.BERNINI_LOW.name: "tiny_other.safetensors",
+    downloads.PHANTOM.name: "tiny_phantom.safetensors",
+    downloads.SKYREELS.name: "tiny_skyreels_r2v.safetensors",
+    downloads.REFALIGN.name: "tiny_refalign.safetensors",
+    downloads.BERNINI.name: "tiny_bernini.safetensors",
+    downloads.BERNINI_HIGH.name: "tiny_bernini_high.safetensors",
+    downloads.BERNINI_LOW.name: "tiny_bernini_low.safetensors",
     downloads.VACE.name: "tiny_vace.safetensors",
     downloads.ADAPTER: "tiny_saber_adapter.safetensors",
     downloads.LIGHTX2V.name: "tiny_style.safetensors",
+    downloads.BERNINI_HIGH_LORA.name: "tiny_style.safetensors",
+    downloads.BERNINI_LOW_LORA.name: "tiny_style.safetensors",
     downloads.VAE.name: "tiny_vae.safetensors",
 }
 
@@ -93,12 +103,45 @@ def test_an_api_workflow_gives_the_frames_asked_for(server, name):
     assert frames.std() > 1, "the video is one flat colour, as a NaN makes it"
 
 
-@pytest.mark.parametrize("name", RELEASED)
-def test_a_workflow_of_the_first_release_still_runs(server, name):
+@EVERY
+def test_a_template_leaves_the_settings_to_its_model_but_for_those_that_it_is_about(template):
+    on_purpose = {
+        "bernini_1.3b_long_shot": {"length"},
+        "bernini_1.3b_second_pass": {"steps"},
+        "bernini_14b_lightx2v_few_steps": {"steps", "cfg"},
+        "phantom_14b_lightx2v_draft": {"steps", "cfg", "sampler_name"},
+    }
+    own = {**OWN, "width": 0, "height": 0, "length": 0, "family": "auto"}
+    kinds = ("SaberLoadModel", "SaberEncodeReferences", "SaberSampler")
+    ours = [node["inputs"] for node in graphs.load_graph(template.name).values() if node["class_type"] in kinds]
+    typed = {name for inputs in ours for name, value in own.items() if inputs.get(name, value) != value}
+    assert typed == on_purpose.get(template.name, set())
+
+
+@pytest.mark.parametrize("name", ["skyreels_v3_14b_multi_subject", "phantom_14b_multi_view", "demo_multi_view"])
+def test_a_template_that_cuts_nothing_out_needs_no_sam(name):
+    assert sam.FILE_NAME not in (write.FOLDER / f"{name}.json").read_text("utf-8")
+
+
+def test_other_weights_in_a_template_bring_their_own_settings(server):
+    graph = graphs.fill(
+        on_small_weights(graphs.load_graph("skyreels_v3_14b_multi_subject")), width=32, height=32, length=1
+    )
+    inputs = {node["class_type"]: node["inputs"] for node in graph.values()}
+    inputs["SaberLoadModel"]["model_name"], inputs["SaberSampler"]["steps"] = "tiny_bernini.safetensors", 0
+    said = [line for output in Client(server.url).run(graph).values() for line in output.get("text", ())]
+    assert {"40 steps of Wan's UniPC, shift 5.", "cfg 4, reference_cfg 4.5."} <= set(said)
+
+
+@pytest.mark.parametrize("name", [name for name in RELEASED if "h3" not in name])
+def test_a_released_workflow_still_runs(server, name):
     graph = copy.deepcopy(RELEASED[name])
     graph = graph if name.startswith("demo") else on_small_weights(graph)
     graph = graphs.fill(graph, width=64, height=64, length=5, settings={"steps": 2})
-    assert saved_video(server, Client(server.url).run(graph)).shape == (5, 64, 64, 3)
+    if "continue" in name:  # The second shot is given five frames.
+        graph = graphs.fill(graph, length=9)
+    expected = {"demo_continue of 0.2.0": (13, 64, 64, 3), "bernini_1.3b_second_pass of 0.2.0": (5, 96, 128, 3)}
+    assert saved_video(server, Client(server.url).run(graph)).shape == expected.get(name, (5, 64, 64, 3))
 
 
 @pytest.mark.parametrize("name", ["stock_vace", "stock_bernini"])

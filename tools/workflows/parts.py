@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...saber_core.model.family import Settings
 from .graph import NOTE, Group, Node, Output, Template
 
 GREY, RED, BLUE, GREEN, PURPLE, AMBER = "#999999", "#c06a6a", "#3f789e", "#4f8a5b", "#8a63a8", "#b58b2a"
@@ -22,7 +21,13 @@ class Models:
     model: Output
     clip: Output
     vae: Output
-    segmenter: Output
+    segmenter: Output | None
+
+    @classmethod
+    def of(cls, loaders: list[Node], model: Output, clip: Output, vae: Output, segmenter: Node | None) -> "Models":
+        if segmenter is None:
+            return cls(loaders, model, clip, vae, None)
+        return cls([*loaders, segmenter], model, clip, vae, segmenter[0])
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,9 @@ def reference_rows(
     rows = []
     for number, picture in enumerate(pictures, 1):
         load = Node("SaberLoadReference", f"Reference {number}", image=picture.file)
-        how = {"mode": "scene"} if picture.is_scene else {"mode": mode, "segmenter": models.segmenter}
+        how: dict[str, Any] = {"mode": "scene" if picture.is_scene else mode}
+        if models.segmenter and not picture.is_scene:
+            how["segmenter"] = models.segmenter
         row = [load, Node("SaberSegmentReference", image=load[0], **how)]
         if pad:
             row.append(Node("SaberPadReference", image=row[-1][0], **pad))
@@ -72,14 +79,14 @@ def conditioned(node: Node) -> dict[str, Output]:
 
 
 def saber_sampling(
-    models: Models, prompt: PromptNodes, rows: list[list[Node]], settings: Settings, seed: int, **changes: Any
+    models: Models, prompt: PromptNodes, rows: list[list[Node]], seed: int, length: int = 0, **changes: Any
 ) -> list[Node]:
-    """Encode References and the sampler, with the settings written out. `changes` are for the sampler."""
+    """Encode References and the sampler, at the model's own settings. `changes` are for the sampler."""
     references = sockets("references.reference", rows)
-    video = {"width": settings.width, "height": settings.height, "length": settings.length}
-    encode = Node("SaberEncodeReferences", model=models.model, vae=models.vae, **prompt.wires, **references, **video)
-    sampling = {name: getattr(settings, name) for name in ("steps", "cfg", "reference_cfg", "shift", "sampler_name")}
-    return [encode, Node("SaberSampler", model=models.model, **conditioned(encode), seed=seed, **sampling | changes)]
+    encode = Node(
+        "SaberEncodeReferences", model=models.model, vae=models.vae, **prompt.wires, **references, length=length
+    )
+    return [encode, Node("SaberSampler", model=models.model, **conditioned(encode), seed=seed, **changes)]
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...saber_core.demo.settings import SAMPLING
 from ...saber_core.model import family
-from ...saber_core.model.family import Settings
 from . import downloads as files
 from . import examples
 from .downloads import SAM
@@ -21,7 +19,6 @@ DEMO_NOTE = (
     "**A miniature that comes with the pack, not the paper's model.** It runs on a CPU. For a real video, open "
     f"`{FIRST_CHOICE}`.\n\n{{tip}}\n\nIt reads *on the left / right, in the middle; moving left / right / up / down, "
     "standing still, turning around, coming closer; on grass / sand / snow / water, at night, in a studio*."
-    f"\n\n{SAVE_SAM}"
 )
 
 
@@ -30,7 +27,6 @@ class Weights:
     title: str
     file: Download
     family: family.Family
-    settings: Settings
     note: str
     mode: str
     """How Segment Reference prepares a subject."""
@@ -39,15 +35,17 @@ class Weights:
     adapter: str = "none"
 
     def loader(self, file: Download | None = None, title: str | None = None) -> Node:
-        chosen = "auto" if self.family is family.SABER else self.family.name
-        return Node("SaberLoadModel", title, model_name=file or self.file, family=chosen, adapter_name=self.adapter)
+        return Node("SaberLoadModel", title, model_name=file or self.file, adapter_name=self.adapter)
 
 
 def public(name: str) -> str:
     return f"**This runs {name}, a public model that is not Saber.**"
 
 
-WHOLE = "Its authors give it whole photos, so Segment Reference is set to `scene`. Choose `box` or `subject` to crop."
+WHOLE = (
+    "Its authors give it whole photos, so Segment Reference is set to `scene`. To crop one, connect a Load SAM and "
+    "choose `box` or `subject`."
+)
 BERNINI_TIPS = (
     "Keep the prompt's first sentence, and call the references `image0`, `image1` and so on. Each is cropped to a box "
     f"round its subject. {CLICK}"
@@ -56,7 +54,6 @@ BERNINI = Weights(
     "Bernini-R 1.3B",
     files.BERNINI,
     family.BERNINI,
-    family.BERNINI.settings,
     f"{public('Bernini-R 1.3B')} It fits a small card: load your photos, describe them, and press Run."
     f"\n\n{BERNINI_TIPS}",
     "box",
@@ -72,7 +69,6 @@ SKYREELS = Weights(
     "SkyReels-V3 14B",
     files.SKYREELS,
     family.SKYREELS,
-    family.SKYREELS.settings,
     f"{public('SkyReels-V3 R2V 14B')} It takes up to four references, and 8 passes. The negative prompt is unused."
     f"\n\n{WHOLE}",
     "scene",
@@ -82,8 +78,7 @@ REFALIGN = Weights(
     "RefAlign 1.3B",
     files.REFALIGN,
     family.REFALIGN,
-    family.REFALIGN.settings,
-    f"{public('RefAlign 1.3B')} Its file downloads as `model.safetensors`: rename it `{files.REFALIGN.name}`."
+    f"{public('RefAlign 1.3B')} Rename the file that you download to `{files.REFALIGN.name}`."
     "\n\nAs its authors do, BiRefNet cuts out each subject. To correct one by clicking, use Load SAM in its place.",
     "subject",
 )
@@ -91,16 +86,14 @@ PHANTOM = Weights(
     "Phantom 14B",
     files.PHANTOM,
     family.PHANTOM,
-    family.PHANTOM.settings_14b or family.PHANTOM.settings,
     f"{public('Phantom-Wan 14B')} It takes up to four references. For a smaller card, choose "
-    f"[Phantom-Wan 1.3B]({files.KIJAI}/Phantom-Wan-1_3B_fp16.safetensors) and set `length` to 81.\n\n{WHOLE}",
+    f"[Phantom-Wan 1.3B]({files.PHANTOM_SMALL.url}).\n\n{WHOLE}",
     "scene",
 )
 SABER = Weights(
     "Your Saber adapter on Wan 1.3B",
     files.T2V,
     family.SABER,
-    family.SABER.settings,
     f"**This runs an adapter that you train**, on Wan 2.1 T2V 1.3B: copy the `{files.ADAPTER}` that `saber train` "
     f"writes into `models/loras`. For weights that you can download, open `{FIRST_CHOICE}`.\n\n{CLICK}",
     "subject",
@@ -108,17 +101,18 @@ SABER = Weights(
 )
 
 
-def demo_page(name: str, example: Example) -> tuple[Page, PromptNodes]:
-    loader, segmenter = Node("SaberLoadDemo"), Node("SaberLoadSAM", sam_name=SAM)
-    models = Models([loader, segmenter], loader[0], loader[1], loader[2], segmenter[0])
+def demo_page(name: str, example: Example, with_sam: bool = True) -> tuple[Page, PromptNodes]:
+    loader, note = Node("SaberLoadDemo"), DEMO_NOTE.format(tip=example.tip)
+    segmenter = Node("SaberLoadSAM", sam_name=SAM) if with_sam else None
+    note += f"\n\n{SAVE_SAM if with_sam else 'These pictures are cut-outs. For a photo, connect a Load SAM.'}"
+    models = Models.of([loader], loader[0], loader[1], loader[2], segmenter)
     prompt, rows = PromptNodes.of(models, example.text, ""), reference_rows(example.pictures, models)
-    note = DEMO_NOTE.format(tip=example.tip)
     return Page(name, f"Demo model: {example.title}", note, models, prompt.nodes, rows), prompt
 
 
-def demo(name: str, example: Example) -> Template:
-    page, prompt = demo_page(name, example)
-    return page.decoding(saber_sampling(page.models, prompt, page.rows, SAMPLING, seed=0))
+def demo(name: str, example: Example, with_sam: bool = True) -> Template:
+    page, prompt = demo_page(name, example, with_sam)
+    return page.decoding(saber_sampling(page.models, prompt, page.rows, seed=0))
 
 
 def demo_continue(name: str) -> Template:
@@ -128,10 +122,10 @@ def demo_continue(name: str) -> Template:
     )
     page, prompt = demo_page(name, Example("a shot, continued", [examples.FRONT], "a robot moving right, on sand", tip))
     models = page.models
-    first = saber_sampling(models, prompt, page.rows, SAMPLING, seed=0)
+    first = saber_sampling(models, prompt, page.rows, seed=0)
     opening = Node("VAEDecode", samples=first[-1][0], vae=models.vae)
     last_five = Node("ImageFromBatch", "Last Five Frames", image=opening[0], batch_index=-5, length=5)
-    second = saber_sampling(models, prompt, page.rows, SAMPLING, seed=0)
+    second = saber_sampling(models, prompt, page.rows, seed=0)
     second[0].inputs["start_frames"] = last_five[0]
     decode = Node("VAEDecode", samples=second[-1][0], vae=models.vae)
     new = Node("ImageFromBatch", "New Frames", image=decode[0], batch_index=5, length=4096)
@@ -144,32 +138,48 @@ def wan_page(name: str, weights: Weights, example: Example, *model: Node, pad: A
     """`model` is a loader and what patches it."""
     clip, vae = Node("CLIPLoader", clip_name=files.UMT5, type="wan"), Node("VAELoader", vae_name=files.VAE)
     note = f"{weights.note}\n\n{example.tip}"
+    segmenter = None
     if weights is REFALIGN:
         segmenter = Node("LoadBackgroundRemovalModel", bg_removal_name=files.BIREFNET)
-    else:
+    elif weights.mode != "scene":
         segmenter, note = Node("SaberLoadSAM", sam_name=SAM), f"{note}\n\n{SAVE_SAM}"
-    models = Models([*model, clip, vae, segmenter], model[-1][0], clip[0], vae[0], segmenter[0])
+    models = Models.of([*model, clip, vae], model[-1][0], clip[0], vae[0], segmenter)
     prompt = PromptNodes.of(models, weights.family.prompt_prefix + example.prompt(weights.naming), weights.negative)
     rows = reference_rows(example.pictures, models, weights.mode, pad)
     return Page(name, f"{weights.title}: {example.title}", note, models, prompt.nodes, rows), prompt
 
 
-def full_size(name: str, weights: Weights, example: Example, *model: Node, **sampler: Any) -> Template:
+def full_size(name: str, weights: Weights, example: Example, *model: Node, **changes: Any) -> Template:
     page, prompt = wan_page(name, weights, example, *model or [weights.loader()])
-    return page.decoding(saber_sampling(page.models, prompt, page.rows, weights.settings, SEED, **sampler))
+    return page.decoding(saber_sampling(page.models, prompt, page.rows, SEED, **changes))
+
+
+def bernini_experts() -> tuple[Node, Node]:
+    return BERNINI_14B.loader(files.BERNINI_LOW, "Low-Noise Expert"), BERNINI_14B.loader(title="High-Noise Expert")
 
 
 def bernini_14b(name: str) -> Template:
-    low, high = BERNINI_14B.loader(files.BERNINI_LOW, "Low-Noise Expert"), BERNINI_14B.loader(title="High-Noise Expert")
+    low, high = bernini_experts()
     return full_size(name, BERNINI_14B, THREE_SUBJECTS, low, high, low_noise_model=low[0])
+
+
+def bernini_few_steps(name: str) -> Template:
+    tip = (
+        "A few-step LoRA on each expert cuts its 120 passes to 8. **These LoRAs are untried on references**, and "
+        "others of their kind are said to lose the likeness. Leave `cfg` at 1."
+    )
+    low, high = bernini_experts()
+    low_lora = Node("LoraLoaderModelOnly", "Low-Noise LoRA", model=low[0], lora_name=files.BERNINI_LOW_LORA)
+    high_lora = Node("LoraLoaderModelOnly", "High-Noise LoRA", model=high[0], lora_name=files.BERNINI_HIGH_LORA)
+    example, sampler = replace(THREE_SUBJECTS, title="in eight steps", tip=tip), {"steps": 8, "cfg": 1.0}
+    return full_size(name, BERNINI_14B, example, low, low_lora, high, high_lora, low_noise_model=low_lora[0], **sampler)
 
 
 def long_shot(name: str) -> Template:
     tip = "ComfyUI's context windows sample 81 frames at a time, and every window sees the references."
     loader = BERNINI.loader()
     windows = Node("WanContextWindowsManual", model=loader[0], context_length=81, context_overlap=28)
-    weights = replace(BERNINI, settings=replace(BERNINI.settings, length=161))
-    return full_size(name, weights, replace(ONE_SUBJECT, title="a long shot", tip=tip), loader, windows)
+    return full_size(name, BERNINI, replace(ONE_SUBJECT, title="a long shot", tip=tip), loader, windows, length=161)
 
 
 def second_pass(name: str) -> Template:
@@ -177,7 +187,7 @@ def second_pass(name: str) -> Template:
     page, prompt = wan_page(
         name, BERNINI, replace(ONE_SUBJECT, title="a second, larger pass", tip=tip), BERNINI.loader()
     )
-    encode, first = saber_sampling(page.models, prompt, page.rows, BERNINI.settings, SEED)
+    encode, first = saber_sampling(page.models, prompt, page.rows, SEED)
     decode = Node("VAEDecode", samples=first[0], vae=page.models.vae)
     larger = Node("ImageScale", image=decode[0], upscale_method="lanczos", width=1280, height=720)
     latent = Node("VAEEncode", pixels=larger[0], vae=page.models.vae)
@@ -188,11 +198,12 @@ def second_pass(name: str) -> Template:
 
 
 def phantom_draft(name: str) -> Template:
-    tip = "With the lightx2v LoRA it takes 6 passes. Leave `cfg` and `reference_cfg` at 1. The LoRA fits the 14B only."
-    loader = PHANTOM.loader()
+    tip = "With the lightx2v LoRA it takes 6 passes. Leave `cfg` at 1. The LoRA fits the 14B only."
+    weights = replace(PHANTOM, note=f"{public('Phantom-Wan 14B')} It takes up to four references.\n\n{WHOLE}")
+    loader = weights.loader()
     lora = Node("LoraLoaderModelOnly", model=loader[0], lora_name=files.LIGHTX2V)
-    few_steps = {"steps": 6, "cfg": 1.0, "reference_cfg": 1.0, "sampler_name": "lcm"}
-    return full_size(name, PHANTOM, replace(THREE_SUBJECTS, title="a quick draft", tip=tip), loader, lora, **few_steps)
+    example = replace(THREE_SUBJECTS, title="a quick draft", tip=tip)
+    return full_size(name, weights, example, loader, lora, steps=6, cfg=1.0, sampler_name="lcm")
 
 
 def stock_sampler(model: Any, node: Node, steps: int, cfg: float) -> Node:
@@ -218,7 +229,7 @@ def stock_bernini(name: str) -> Template:
         "**This runs Bernini-R 1.3B on ComfyUI's own nodes, not Saber.** They lack its reference guidance, which "
         f"`{FIRST_CHOICE}` has.\n\n{BERNINI_TIPS}"
     )
-    own, loader = BERNINI.settings, Node("UNETLoader", unet_name=files.BERNINI)
+    own, loader = family.BERNINI.settings, Node("UNETLoader", unet_name=files.BERNINI)
     shifted = Node("ModelSamplingSD3", model=loader[0], shift=own.shift)
     weights = replace(BERNINI, title="Stock Bernini 1.3B", note=note)
     page, prompt = wan_page(name, weights, THREE_SUBJECTS, loader, shifted)
@@ -237,7 +248,7 @@ def stock_h3(name: str) -> Template:
     model, clip = Node("UNETLoader", unet_name=files.H3), Node("CLIPLoader", clip_name=files.H3_TEXT, type="minimax")
     vae, audio_vae = (Node("VAELoader", vae_name=file) for file in (files.H3_VAE, files.H3_AUDIO))
     segmenter = Node("SaberLoadSAM", sam_name=SAM)
-    models = Models([model, clip, vae, audio_vae, segmenter], model[0], clip[0], vae[0], segmenter[0])
+    models = Models.of([model, clip, vae, audio_vae], model[0], clip[0], vae[0], segmenter)
     rows = reference_rows(THREE_SUBJECTS.pictures, models, "box")
     text, references = THREE_SUBJECTS.prompt(" from <Picture {}>", first=1), sockets("ref_images.ref_image_", rows)
     h3 = Node("MiniMaxH3ReferenceToVideo", clip=clip[0], vae=vae[0], audio_vae=audio_vae[0], prompt=text, **references)
@@ -269,7 +280,7 @@ TEMPLATES = [
             "Name one subject in the prompt for each reference, up to three. Mute a Load Reference to leave it out.",
         ),
     ),
-    demo("demo_multi_view", replace(TWO_VIEWS, text="a robot turning around, on sand")),
+    demo("demo_multi_view", replace(TWO_VIEWS, text="a robot turning around, on sand"), with_sam=False),
     demo(
         "demo_scene",
         replace(IN_A_SCENE, pictures=[examples.FRONT, examples.LAUNCH_PAD], text="a robot moving left, in the scene"),
@@ -280,6 +291,7 @@ TEMPLATES = [
     long_shot("bernini_1.3b_long_shot"),
     second_pass("bernini_1.3b_second_pass"),
     bernini_14b("bernini_14b_multi_subject"),
+    bernini_few_steps("bernini_14b_lightx2v_few_steps"),
     full_size("skyreels_v3_14b_multi_subject", SKYREELS, THREE_SUBJECTS),
     full_size("refalign_1.3b_multi_subject", REFALIGN, THREE_SUBJECTS),
     full_size("saber_adapter_multi_subject", SABER, THREE_SUBJECTS),
