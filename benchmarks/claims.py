@@ -53,25 +53,33 @@ def pair(number: int) -> tuple[int, int]:
     return number, next(other for other in following if subject(other).colour != subject(number).colour)
 
 
+def pair_job(number: int, places: tuple[str, str] = ("left", "right"), placed: bool = False) -> DemoJob:
+    """The nodes put `placed` references where the prompt says. Others both stay in the centre."""
+    subjects = list(zip(pair(number), places, strict=True))
+    clauses = " and ".join(f"a {subject(n).colour} subject on the {place}" for n, place in subjects)
+    references = [cutout(n) if placed else reference(n) for n, _ in subjects]
+    return DemoJob(f"{clauses}, moving up, on {setting(number)[1]}", references, number)
+
+
+def both_appear(frame: np.ndarray, both: tuple[int, int]) -> bool:
+    return {gallery(peers(both[0])).nearest(frame, half) for half in HALVES} == {n % GALLERY for n in both}
+
+
+def stand(frame: np.ndarray, left: int, right: int) -> bool:
+    on_left, on_right = (gallery(peers(left)).likeness(frame, half) for half in HALVES)
+    left, right = left % GALLERY, right % GALLERY
+    return bool(on_left[left] > on_left[right] and on_right[right] > on_right[left])
+
+
+def both_where_asked(frame: np.ndarray, number: int) -> bool:
+    return both_appear(frame, pair(number)) and stand(frame, *pair(number))
+
+
 def two_subjects(runner: DemoRunner, count: int) -> None:
     pairs = [pair(number) for number in range(count)]
 
     def frames(places: tuple[str, str], placed: bool = False) -> list[np.ndarray]:
-        jobs = []
-        for number, both in enumerate(pairs):
-            cast = list(zip(both, places, strict=True))
-            clauses = " and ".join(f"a {subject(n).colour} subject on the {place}" for n, place in cast)
-            references = [cutout(n) if placed else reference(n) for n, _ in cast]
-            jobs.append(DemoJob(f"{clauses}, moving up, on {setting(number)[1]}", references, number))
-        return [video.middle for video in runner.make(jobs)]
-
-    def both_appear(frame: np.ndarray, both: tuple[int, int]) -> bool:
-        return {gallery(peers(both[0])).nearest(frame, half) for half in HALVES} == {n % GALLERY for n in both}
-
-    def stand(frame: np.ndarray, left: int, right: int) -> bool:
-        on_left, on_right = (gallery(peers(left)).likeness(frame, half) for half in HALVES)
-        left, right = left % GALLERY, right % GALLERY
-        return bool(on_left[left] > on_left[right] and on_right[right] > on_right[left])
+        return [video.middle for video in runner.make([pair_job(number, places, placed) for number in range(count)])]
 
     asked, swapped, placed = frames(("left", "right")), frames(("right", "left")), frames(("left", "right"), True)
     # The prompt names each subject's colour, so guessing among those of that colour is the chance to beat.
@@ -79,7 +87,7 @@ def two_subjects(runner: DemoRunner, count: int) -> None:
     chance = float(np.mean(1 / np.prod(alike, axis=1)))
     row("two subjects, references centred: both appear", count, chance, share(map(both_appear, asked, pairs)))
     for name, made in (("references centred", asked), ("placed by the nodes", placed)):
-        right = (both_appear(frame, both) and stand(frame, *both) for frame, both in zip(made, pairs, strict=True))
+        right = map(both_where_asked, made, range(count))
         row(f"two subjects, {name}: each is recognised, where the prompt says", count, chance / 2, share(right))
     follows = (stand(a, *both) and stand(b, *both[::-1]) for a, b, both in zip(asked, swapped, pairs, strict=True))
     row("swapping left and right swaps them", count, 1 / 4, share(follows))
@@ -118,19 +126,6 @@ def many_references(runner: DemoRunner, count: int) -> None:
         row(amount, count, scores.identity, scores.pattern, scores.prompt)
 
 
-def drafts(runner: DemoRunner, count: int) -> None:
-    scores = score(runner.make([single(number, settings={"speed": "draft"}) for number in range(count)]))
-    row(
-        "draft: by colour, by pattern, prompt, outline IoU",
-        count,
-        "",
-        scores.identity,
-        scores.pattern,
-        scores.prompt,
-        scores.outline,
-    )
-
-
 def strengths(runner: DemoRunner, count: int) -> None:
     """Two references stand on one spot, and the prompt asks for one subject."""
     pairs = [pair(number) for number in range(count)]
@@ -167,7 +162,7 @@ def start_frames(runner: DemoRunner, count: int) -> None:
 
 CLAIMS = {
     claim.__name__: claim
-    for claim in (one_subject, two_subjects, scenes, views, drafts, strengths, start_frames, many_references)
+    for claim in (one_subject, two_subjects, scenes, views, strengths, start_frames, many_references)
 }
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import comfy.utils
 import folder_paths
@@ -19,7 +20,9 @@ from ..nodes.sampling import SaberSampler
 from ..saber_core.demo import loader as demo
 from ..saber_core.demo.assets import CODEC, MODEL
 from ..saber_core.demo.settings import FRAMES, SAMPLING, SIDE
+from ..saber_core.model.geometry import latent_shape
 from ..saber_core.references.fit import to_bytes
+from ..saber_core.sampling import draft
 from .workers import pool
 
 
@@ -36,6 +39,8 @@ class DemoJob:
     patch: Callable[[Any], Any] | None = None
     strengths: str = ""
     start_frames: np.ndarray | None = None
+    switch_level: float | None = None
+    """The noise level at which a draft changes to full size, if not the one for its own size."""
 
 
 @dataclass(frozen=True)
@@ -83,8 +88,11 @@ def make(job: DemoJob, bf16: bool = False) -> Video:
     passes: list[Any] = []
     own = {name: getattr(SAMPLING, name) for name in ("steps", "cfg", "reference_cfg", "shift", "sampler_name")}
     settings = {**own, "seed": job.seed, "scheduler": "simple", "denoise": 1.0, "speed": "exact", **job.settings}
-    with model.model.diffusion_model.patch_embedding.register_forward_pre_hook(
-        lambda _, args: passes.extend(x.shape[-1] for x in args[0])
+    first_layer = model.model.diffusion_model.patch_embedding
+    switch = job.switch_level or draft.switch_level(latent_shape(job.side, job.side, job.length))
+    with (
+        first_layer.register_forward_pre_hook(lambda _, args: passes.extend(x.shape[-1] for x in args[0])),
+        mock.patch.object(draft, "switch_level", return_value=switch),
     ):
         latent = SaberSampler.execute(model, encoded[0], encoded[1], encoded[2][0], **settings)[0]
     return Video(

@@ -78,7 +78,8 @@ def dense_mask(valid: Tensor) -> Callable[..., Tensor]:
 
 
 class Graphs:
-    def __init__(self, blocks: int) -> None:
+    def __init__(self, blocks: int, dtype: torch.dtype) -> None:
+        self.dtype = dtype
         self.scratch = tempfile.TemporaryDirectory()
         folder_paths.set_temp_directory(self.scratch.name)
         folder_paths.set_user_directory(self.scratch.name)
@@ -89,8 +90,10 @@ class Graphs:
         self.cutouts = torch.cat([subject_picture() for _ in range(3)])
         self.photos = self.cutouts[..., :3]
 
-    def ours(self, family: Family, speed: str = "exact", length: int = 81, boxes: bool = False) -> Sampling:
-        """With the family's own guidance."""
+    def ours(
+        self, family: Family, speed: str = "exact", length: int = 81, boxes: bool = False, **changes: Any
+    ) -> Sampling:
+        """With the family's own guidance and solver. `changes` are for the sampler."""
         model = patch(self.wide if family is SABER else self.plain, family)
         pictures = self.cutouts if family is SABER else self.photos
         if boxes:
@@ -98,10 +101,9 @@ class Graphs:
         encoded = SaberEncodeReferences.execute(
             model, *self.prompts, self.vae, WIDTH, HEIGHT, length, 1, {"reference0": pictures}
         )
-        own: dict[str, Any] = {"cfg": -1.0, "reference_cfg": -1.0, "shift": 5.0, "speed": speed, "steps": STEPS}
-        return lambda watch: SaberSampler.execute(
-            watch(model), encoded[0], encoded[1], encoded[2][0], **own, **SAMPLING
-        )
+        own = {"cfg": -1.0, "reference_cfg": -1.0, "shift": 5.0, "sampler_name": "auto"}
+        inputs = SAMPLING | own | {"speed": speed, "steps": STEPS} | changes
+        return lambda watch: SaberSampler.execute(watch(model), encoded[0], encoded[1], encoded[2][0], **inputs)
 
     def floor(self) -> Sampling:
         """Plain text-to-video."""
@@ -112,25 +114,26 @@ class Graphs:
         conds = WanPhantomSubjectToVideo.execute(*self.prompts, self.vae, WIDTH, HEIGHT, 81, 1, self.photos).args
         return partial(_dual_run, self.plain, *conds)
 
-    def stock_bernini(self) -> Sampling:
+    def stock_bernini(self, **changes: Any) -> Sampling:
         """The fastest stock graph: plain CFG, and no side blocks as VACE has."""
         conds = BerniniConditioning.execute(
             *self.prompts, self.vae, WIDTH, HEIGHT, 81, 1, reference_images={"0": self.photos}
         )
-        return partial(_stock_run, self.plain, *conds.args)
+        return partial(_stock_run, self.plain, *conds.args, **changes)
 
-    @staticmethod
-    def _load(weights: dict[str, Tensor]) -> Any:
-        model = comfy.sd.load_diffusion_model_state_dict(weights, {"dtype": torch.bfloat16})
+    def _load(self, weights: dict[str, Tensor]) -> Any:
+        model = comfy.sd.load_diffusion_model_state_dict(weights, {"dtype": self.dtype})
         model.model.manual_cast_dtype = None  # On a CPU the host would compute in fp32.
         if DEVICE.type == "cpu":  # The host then runs the passes singly, so that one of each shape can be timed.
             model.model.memory_usage_factor = 1e6
         return model
 
 
-def _stock_run(model: Any, positive: Any, negative: Any, latent: Any, watch: Callable[[Any], Any]) -> Any:
-    inputs = {"positive": positive, "negative": negative, "latent_image": latent}
-    return stock.KSampler().sample(model=watch(model), steps=STEPS, cfg=5.0, **inputs, **SAMPLING)
+def _stock_run(
+    model: Any, positive: Any, negative: Any, latent: Any, watch: Callable[[Any], Any], **changes: Any
+) -> Any:
+    inputs = {"positive": positive, "negative": negative, "latent_image": latent, "steps": STEPS, "cfg": 5.0}
+    return stock.KSampler().sample(model=watch(model), **SAMPLING | inputs | changes)
 
 
 def _dual_run(model: Any, positive: Any, negative: Any, none: Any, latent: Any, watch: Callable[[Any], Any]) -> Any:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
 from typing import Any
-from unittest import mock
 
 import comfy.utils
 import torch
@@ -79,23 +78,16 @@ def passes_under_easycache(speed: str) -> tuple[float, float]:
     What it skips depends on the weights, and random ones say nothing, so this runs the demo with 832x480's switch.
     """
     settings = {"steps": STEPS, "speed": speed, "cfg": 3.0, "reference_cfg": 2.0}
-    with mock.patch.object(draft, "switch_level", return_value=draft.switch_level(latent_shape(WIDTH, HEIGHT, 81))):
-        videos = [
-            make(single(number, settings=settings, patch=partial(easycache, threshold=0.2))) for number in range(4)
-        ]
+    switch, cached = draft.switch_level(latent_shape(WIDTH, HEIGHT, 81)), partial(easycache, threshold=0.2)
+    videos = [make(single(number, settings=settings, patch=cached, switch_level=switch)) for number in range(4)]
     return fmean(video.small_passes for video in videos), fmean(video.passes - video.small_passes for video in videos)
 
 
-@torch.inference_mode()
-def main(words: list[str]) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--blocks", type=int, default=30 if GPU else 1)
-    args = parser.parse_args(words)
-    comfy.utils.set_progress_bar_enabled(False)
-    print(f"{device_name(DEVICE)}, {torch.get_num_threads()} thread(s), torch {torch.__version__}")
-    graphs, clock = Graphs(args.blocks), Clock(args.blocks)
+def compare(what: str, ours: float, theirs: float) -> None:
+    row(what, f"{ours:.0f}", f"{theirs:.0f}", f"{theirs / ours:.2f}x")
 
-    Clock(args.blocks).run(graphs.ours(SABER, length=1))  # warms up
+
+def drafts(graphs: Graphs, clock: Clock) -> None:
     floor, floor_flops = clock.run(graphs.floor())
     row("family", "exact, seconds", "draft, seconds", "gain", "exact against its arithmetic")
     exact, drafted = {}, {}
@@ -111,9 +103,6 @@ def main(words: list[str]) -> None:
             f"{exact[name] / drafted[name]:.2f}x",
             f"{cost - 1:+.1%}",
         )
-
-    def compare(what: str, ours: float, theirs: float) -> None:
-        row(what, f"{ours:.0f}", f"{theirs:.0f}", f"{theirs / ours:.2f}x")
 
     row("comparison", "ours, seconds", "the other, seconds", "gain")
     phantom = clock.run(graphs.stock_phantom())[0]
@@ -132,3 +121,39 @@ def main(words: list[str]) -> None:
     for length in (81, 33):
         boxes, whole = (clock.run(graphs.ours(BERNINI, length=length, boxes=on))[0] for on in (True, False))
         compare(f"exact Bernini with box crops, against whole pictures, {length} frames", boxes, whole)
+
+
+def few_steps(graphs: Graphs, clock: Clock) -> None:
+    """A LoRA is merged into the weights before a run, so it changes no pass's cost on either side."""
+    row("comparison", "ours, seconds", "the other, seconds", "gain")
+    ours = clock.run(graphs.ours(BERNINI, "draft", steps=8, cfg=1.0))[0]
+    compare(
+        "draft Bernini in 8 passes, against the stock graph", ours, clock.run(graphs.stock_bernini(steps=8, cfg=1.0))[0]
+    )
+
+
+def solvers(graphs: Graphs, clock: Clock) -> None:
+    """With one pass a step, where the solver counts for most."""
+    runs = {name: graphs.ours(PHANTOM, cfg=1.0, sampler_name=name) for name in ("auto", "euler")}
+    clock.run(runs["euler"])  # On a CPU, both are then charged the same for a pass.
+    row("solver", "seconds a step")
+    for name, sampling in runs.items():
+        row(name, f"{clock.run(sampling)[0] / STEPS:.3f}")
+
+
+PARTS = {part.__name__: part for part in (drafts, few_steps, solvers)}
+
+
+@torch.inference_mode()
+def main(words: list[str]) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--blocks", type=int, default=30 if GPU else 1)
+    parser.add_argument("--fp32", action="store_true", help="for a CPU without bf16, which would take hours")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    args = parser.parse_args(words)
+    comfy.utils.set_progress_bar_enabled(False)
+    print(f"{device_name(DEVICE)}, {torch.get_num_threads()} thread(s), torch {torch.__version__}")
+    graphs, clock = Graphs(args.blocks, torch.float32 if args.fp32 else torch.bfloat16), Clock(args.blocks)
+    Clock(args.blocks).run(graphs.ours(SABER, length=1))  # warms up
+    for name in args.only:
+        PARTS[name](graphs, clock)
