@@ -26,8 +26,7 @@ SMALL_PASS = 0.25
 def unguided_at_full_size(model: Any) -> Any:
     def predict(executor: Any, x: Tensor, *args: Any) -> Tensor:
         if x.shape[-1] * CELL == SAMPLING.width:
-            executor.class_obj.guidance = Guidance(1, 1)
-            executor.class_obj.set_cfg(1)
+            executor.class_obj.set_guidance(Guidance(1, 1))
         return executor(x, *args)
 
     model = model.clone()

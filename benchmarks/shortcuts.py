@@ -29,8 +29,7 @@ def partly_guided(model: Any, is_guided: Callable[[int], bool], reuse: bool) -> 
         guider, guided = executor.class_obj, is_guided(len(calls))
         calls.append(sigma)
         guidance = kept.setdefault("guidance", guider.guidance)
-        guider.guidance = guidance if guided else Guidance(1, 1)
-        guider.set_cfg(guider.guidance.cfg)
+        guider.set_guidance(guidance if guided else Guidance(1, 1))
         result = executor(x, sigma, *args)
         if guided:
             kept["difference"] = result - kept["positive"]

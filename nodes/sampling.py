@@ -42,7 +42,7 @@ class SaberSampler(io.ComfyNode):
                 ),
                 io.Int.Input("steps", default=0, min=0, max=1000, tooltip="0 is the model's own."),
                 scale_input("cfg", -1.0, "How hard to follow the prompt."),
-                scale_input("reference_cfg", -1.0, "How hard to follow the references."),
+                scale_input("reference_cfg", -1.0, "How hard to follow the references. Left at -1, it is 1 if cfg is."),
                 scale_input("shift", 0.0, "Higher spends more steps on layout and motion."),
                 io.Combo.Input(
                     "sampler_name", options=["auto", *comfy.samplers.SAMPLER_NAMES], tooltip="auto is the model's own."
@@ -91,6 +91,6 @@ class SaberSampler(io.ComfyNode):
             shift=shift or own.shift,
             sampler_name=own.sampler_name if sampler_name == "auto" else sampler_name,
         )
-        run = sampler.Run(settings, reference_cfg < 0, seed, scheduler, denoise, speed)
+        run = sampler.Run(settings, seed, scheduler, denoise, speed, reference_cfg_is_default=reference_cfg < 0)
         latent, notes = sampler.sample(model, low_noise_model, positive, negative, latent_image, run)
         return io.NodeOutput(latent, ui=tell(notes))

@@ -22,7 +22,7 @@ class VideoRecord:
     request: dict[str, Any]  # the job's row
     graph: str  # digest of the workflow
     video: str = ""  # hash of the file, which ties the record to it
-    cutouts: list[str] = field(default_factory=list)  # each reference as it lay on the canvas: file names in records/
+    cutouts: list[str] = field(default_factory=list)  # each reference as the model got it: file names in records/
     format: int = 1
     weights: dict[str, str] = field(default_factory=dict)  # a hash for each weights file's name
     names: dict[str, Any] = field(default_factory=dict)  # of the pictures and the workflow, for people

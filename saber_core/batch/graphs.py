@@ -103,16 +103,16 @@ def weights_in(graph: Graph) -> list[str]:
 
 
 def add_cutout_previews(graph: Graph) -> list[str]:
-    """Add a preview of each reference as it lies on the canvas, in socket order, and return the previews' ids."""
+    """Add a preview of each reference as the model gets it, in socket order, and return the previews' ids."""
     encoder = graph[_encoders(graph)[0]]
     inputs, ids = encoder["inputs"], free_ids(graph)
     previews = []
     for link in [inputs[socket] for socket in SOCKETS[encoder["class_type"]] if socket in inputs]:
         if graph[link[0]]["class_type"] != PAD:
             size = {side: inputs[side] or getattr(SABER.settings, side) for side in ("width", "height")}
-            pad = {"image": link, **size, "crop_to_subject": False, "scale": 1.0, "fill": "grey"}
             # At the model's own size the canvas is not known here. Unpadded, a cut-out can still be fitted to it later.
-            pad["pad"] = bool(inputs["width"] and inputs["height"])
+            size_is_known = bool(inputs["width"] and inputs["height"])
+            pad = {"image": link, **size, "crop_to_subject": False, "scale": 1.0, "fill": "grey", "pad": size_is_known}
             link = [next(ids), 0]
             graph[link[0]] = {"class_type": PAD, "inputs": pad}
         previews.append(next(ids))

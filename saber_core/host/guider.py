@@ -17,12 +17,18 @@ class ReferenceGuider(comfy.samplers.CFGGuider):
     def __init__(self, model: Any, guidance: Guidance, factor: float = 1.0) -> None:
         """`factor` multiplies both scales."""
         super().__init__(model)
+        self.set_guidance(guidance)
+        self.factor = factor
+        self.cfgs_used: set[float] = set()
+
+    def set_guidance(self, guidance: Guidance) -> None:
+        self.guidance = guidance
         self.set_cfg(guidance.cfg)
-        self.guidance, self.factor = guidance, factor
 
     def predict_noise(self, x: Tensor, timestep: Tensor, model_options: Any = None, seed: int | None = None) -> Tensor:
         options = dict(model_options or {})
         guidance = self.guidance.with_cfg(self.cfg).scaled(self.factor)  # CFG Override sets `cfg` for some steps.
+        self.cfgs_used.add(self.cfg)
         if plain := guidance.as_plain_cfg():
             cond, uncond, scale = plain
         else:

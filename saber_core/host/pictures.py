@@ -88,6 +88,10 @@ def _read_strengths(text: str) -> list[float]:
     """One for every socket. A muted socket keeps its number, although the host does not say that it is there."""
     least, most = STRENGTHS
     form = f'Write a number from {least:g} to {most:g} for each socket, from reference0 on, such as "1, 2, 0.5".'
+    if re.search(r"(^|[,;])\s*[,;]", text):
+        raise SaberError(
+            f"strengths is {text!r:.80}, which leaves a number out. Write 1 there, even for a muted socket."
+        )
     words = text.replace(";", " ").split()
     for word in words:
         if pair := re.fullmatch(r"(\d+),(\d+),?", word):

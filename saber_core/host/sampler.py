@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..errors import SaberError
 from ..files import digest
-from ..model.family import WAN_UNIPC, Experts, Family, Settings
+from ..model.family import Experts, Family, Settings
 from ..model.geometry import latent_shape, video_size
 from ..model.names import INSIST, expert_of
 from ..sampling import draft
@@ -22,19 +22,19 @@ from ..sampling.schedule import steps_to_take
 from .checks import check_references
 from .conditioning import Conditioning, ReferenceCond, attach, carried_by, first_carried, resized
 from .latents import WAN
+from .noise import first_noise, noise_levels, with_shift
 from .patch import base_note, family_of, file_of
 from .solver import Solver, Stage
-from .timing import noise_levels, with_timing
 
 
 @dataclass(frozen=True)
 class Run:
     settings: Settings
-    reference_cfg_is_own: bool
     seed: int
     scheduler: str
     denoise: float
     speed: str
+    reference_cfg_is_default: bool
 
 
 def sample(
@@ -54,10 +54,10 @@ def sample(
 
     steps = steps_to_take(run.settings.steps, run.speed)
     settings = replace(run.settings, steps=steps)
-    model = with_timing(model, settings)
+    model = with_shift(model, settings)
     sigmas = noise_levels(model, settings, run.scheduler, run.denoise)
     low_noise = _second_expert(model, low_noise_model, family, sigmas, settings)
-    guidance = Guidance(settings.cfg, settings.reference_cfg, family.projected_guidance, run.reference_cfg_is_own)
+    guidance = Guidance(settings.cfg, settings.reference_cfg, family.projected_guidance, run.reference_cfg_is_default)
     solver = Solver(model, guidance, settings.sampler_name, _step_seed(run.seed, latent), low_noise)
     notes = [
         f"{steps} steps of {settings.sampler_name}, shift {settings.shift:g}.",
@@ -67,8 +67,8 @@ def sample(
 
     preview = latent_preview.prepare_callback(model, steps)
     noise = comfy.sample.prepare_noise(start, run.seed, latent.get("batch_index"))
-    if settings.sampler_name == WAN_UNIPC and run.denoise == 1:
-        noise /= sigmas[0]  # The host multiplies by this, where Wan's authors start from the noise itself.
+    if run.denoise == 1:
+        noise = first_noise(noise, sigmas, settings)
     stage = Stage(
         _passes(positive, negative),
         noise,
@@ -83,15 +83,19 @@ def sample(
             stage = _after_small_steps(solver, stage, small_steps)
             notes.append(f"draft: the first {small_steps} were at half size.")
         else:
-            notes.append("draft needs some steps at high noise, and this run has too few. It ran exact.")
+            notes.append("draft needs more steps, a higher denoise or a larger video than this. It ran exact.")
     samples = solver.run(stage).to(comfy.model_management.intermediate_device())
+    for cfg in sorted(solver.cfgs_used - {settings.cfg}):
+        notes.append(f"A CFG Override set cfg to {cfg:g} in its range of steps.")
     return {**latent, "samples": samples}, list(filter(None, notes))
 
 
 def _step_seed(seed: int, latent: dict[str, Any]) -> int:
     """The host's samplers draw each step's noise from the seed alone, which would make a batch's videos alike."""
-    first = latent.get("batch_index", [0])[0]
-    return int(digest([seed, first])[:15], 16) if first else seed
+    index = latent.get("batch_index", [0])[0]
+    if index == 0:
+        return seed
+    return int(digest([seed, index]), 16) % 2**63
 
 
 def _passes(positive: Conditioning, negative: Conditioning) -> dict[str, Conditioning]:
@@ -140,4 +144,4 @@ def _second_expert(
                 f"{file_of(expert)} would take the {name}-noise steps. Connect the high-noise expert to model, "
                 f"and the low-noise one to low_noise_model. {INSIST}"
             )
-    return None if low is None else (with_timing(low, settings), family.experts)
+    return None if low is None else (with_shift(low, settings), family.experts)

@@ -90,6 +90,7 @@ class Solver:
     seed: int
     """Of the noise that ancestral and SDE samplers add at each step."""
     low_noise: tuple[Any, Experts] | None = None
+    cfgs_used: set[float] = field(default_factory=set)
 
     def run(self, stage: Stage) -> Tensor:
         if self.low_noise is None:
@@ -115,6 +116,7 @@ class Solver:
         def on_step(step: int, denoised: Tensor, x: Tensor, _total: int) -> None:
             if not guider.replay:
                 stage.on_step(step, denoised, x)
+            self.cfgs_used.update(guider.cfgs_used)
 
         guider.inner_set_conds(stage.conds)
         torch.set_rng_state(stage.random_state)  # Some samplers draw from the global generator.

@@ -13,6 +13,8 @@ from .geometry import TOKEN
 LONGEST_EDGE = 848
 SHORTEST_EDGE = 240
 TRAINED_IDS = 5
+SHRINK = 0.99
+"""Sides snap to whole tokens, so a size that fits is searched for in steps of this."""
 
 
 def reference_size(crop: Sequence[float], picture: Sequence[int], video: Sequence[int]) -> tuple[int, int]:
@@ -22,20 +24,21 @@ def reference_size(crop: Sequence[float], picture: Sequence[int], video: Sequenc
     """
     least = min(SHORTEST_EDGE, *video) / min(crop)
     zoom = max(min(1, LONGEST_EDGE / max(picture)), least)
-    return _as_read(no_dearer_than(picture, [side * zoom for side in crop]))
+    wanted = [side * zoom for side in crop]
+    return _encoded_size(within_token_cost(picture, wanted))
 
 
-def no_dearer_than(picture: Sequence[int], crop: Sequence[float]) -> Sequence[float]:
+def within_token_cost(picture: Sequence[int], crop: Sequence[float]) -> Sequence[float]:
     """The size `crop`, shrunk if it would cost more tokens than a whole picture of that size.
 
     Only the long edge is capped, so a crop that is squarer than its picture can cost more.
     """
-    while math.prod(_as_read(crop)) > math.prod(_as_read(picture)):
-        crop = [side * 0.99 for side in crop]
+    while math.prod(_encoded_size(crop)) > math.prod(_encoded_size(picture)):
+        crop = [side * SHRINK for side in crop]
     return crop
 
 
-def _as_read(size: Sequence[float]) -> tuple[int, int]:
+def _encoded_size(size: Sequence[float]) -> tuple[int, int]:
     zoom = min(1, LONGEST_EDGE / max(size))
     width, height = (max(1, round(side * zoom / TOKEN)) * TOKEN for side in size)
     return width, height

@@ -59,7 +59,7 @@ def check_loadable(tensor_names: Sequence[str], file: str, choice: str) -> None:
     def has(ending: str) -> bool:
         return any(name.endswith(ending) for name in tensor_names)
 
-    if has(".attn1.to_q.weight"):
+    if any(re.match(r"blocks\.\d+\.attn1\.to_q", name) for name in tensor_names):
         fault = "is in diffusers' format"
     elif has(".self_attn.q.weight") and not all(map(has, EVERY_WAN_HAS)):
         fault = "is only one part of a model"
@@ -67,7 +67,7 @@ def check_loadable(tensor_names: Sequence[str], file: str, choice: str) -> None:
         return
     family = FAMILIES.get(kind_of(file) or choice)
     if family and family.downloads:
-        remedy = f"Download {' or '.join(family.downloads)} instead."
+        remedy = f"These {family.name} files load: {' '.join(family.downloads)}"
     else:
         remedy = "Download the single file that the model's template links to instead."
     raise SaberError(f"model_name: {file} {fault}, which ComfyUI cannot load. {remedy}")

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..errors import SaberError
-from ..model.bernini import no_dearer_than
+from ..model.bernini import within_token_cost
 from ..model.family import GREY
 from .fit import FAINT, NOTHING_VISIBLE, alpha_of, box_round, cropped, flattened, resized, size_of
 from .masks import Marked, figures
@@ -69,19 +69,21 @@ def cut_out(image: Tensor, marked: Marked | None, request: Request) -> list[Cuto
         if not (subject := subject & visible).any():
             raise SaberError(f"no subject is left ({how}). Check the mask, or point at an opaque part of the picture.")
         if request.mode == "box":
-            cutouts.append(Cutout(_boxed(image, alpha, subject), f"box: {how}"))
+            cutouts.append(_boxed(image, alpha, subject, how))
         else:
             rgba = _rgba(image, alpha * subject)
             cutouts.append(Cutout(cropped(rgba) if len(subjects) > 1 else rgba, how))
     return cutouts
 
 
-def _boxed(image: Tensor, alpha: Tensor, subject: Tensor) -> Tensor:
+def _boxed(image: Tensor, alpha: Tensor, subject: Tensor, how: str) -> Cutout:
     """Later nodes see only the crop, so this is the last place where its cost can be held to the picture's."""
     box = box_round(subject)
     crop = _rgba(image[box], alpha[box])
-    width, height = (max(1, int(side)) for side in no_dearer_than(size_of(image), size_of(crop)))
-    return crop if (width, height) == size_of(crop) else resized(crop, width, height)
+    width, height = (max(1, int(side)) for side in within_token_cost(size_of(image), size_of(crop)))
+    if (width, height) == size_of(crop):
+        return Cutout(crop, f"box: {how}")
+    return Cutout(resized(crop, width, height), f"box, shrunk to {width}x{height}: {how}")
 
 
 def _segmented(picture: Tensor, request: Request) -> tuple[list[Tensor], str]:

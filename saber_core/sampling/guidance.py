@@ -17,11 +17,11 @@ class Guidance:
     reference_cfg: float
     projected: bool = False
     """Bernini's form, in which no pass cancels. Both scales at 1 still mean no guidance."""
-    reference_cfg_is_own: bool = False
-    """Whether it was left at the model's own, which was not meant for a run without CFG."""
+    reference_cfg_is_default: bool = False
+    """If so, it becomes 1 wherever `cfg` is 1: the model's own was not meant for a run without CFG."""
 
     def with_cfg(self, cfg: float) -> "Guidance":
-        turned_off = self.reference_cfg_is_own and cfg == 1
+        turned_off = self.reference_cfg_is_default and cfg == 1
         return replace(self, cfg=cfg, reference_cfg=1.0 if turned_off else self.reference_cfg)
 
     @property

@@ -38,7 +38,7 @@ def sample_unipc(
         sigma, following = levels[step : step + 2]
         denoised = model(x, sigmas[step].expand(len(x)), **extra_args)
         callback({"x": x, "i": step, "sigma": sigmas[step], "denoised": denoised})
-        if last:
+        if last is not None:
             x = _corrected(earlier, last, sigma, denoised)
         earlier, last = last, Visit(sigma, x, denoised)
         x = _predicted(earlier, last, following) if following else denoised
@@ -49,7 +49,7 @@ def _predicted(earlier: Visit | None, last: Visit, sigma: float) -> Tensor:
     """The latent at `sigma`, from the predictions so far."""
     if earlier is None:
         return _step(last, sigma, last.denoised)
-    slope = (earlier.denoised - last.denoised) / _steps_from(last, earlier.sigma, sigma)
+    slope = (earlier.denoised - last.denoised) / _r(last, earlier.sigma, sigma)
     return _step(last, sigma, last.denoised + slope / 2)
 
 
@@ -58,13 +58,14 @@ def _corrected(earlier: Visit | None, last: Visit, sigma: float, denoised: Tenso
     change = denoised - last.denoised
     if earlier is None:
         return _step(last, sigma, last.denoised + change / 2)
-    h, back = _time(sigma) - _time(last.sigma), _steps_from(last, earlier.sigma, sigma)
-    # The two weights make the step exact for predictions that are quadratic in time.
-    mean = 1 / -math.expm1(-h) - 1 / h
-    mean_square = 1 / -math.expm1(-h) - 2 * mean / h
-    weight = (mean - mean_square) / (1 - back)
-    slope = (earlier.denoised - last.denoised) / back
-    return _step(last, sigma, last.denoised + weight * slope + (mean - weight) * change)
+    h, r = _log_snr(sigma) - _log_snr(last.sigma), _r(last, earlier.sigma, sigma)
+    # The paper's b and rho: the two weights make the step exact for predictions that are quadratic in time.
+    b_1 = -1 / math.expm1(-h) - 1 / h
+    b_2 = -1 / math.expm1(-h) - 2 * b_1 / h
+    rho_slope = (b_1 - b_2) / (1 - r)
+    rho_change = b_1 - rho_slope
+    slope = (earlier.denoised - last.denoised) / r
+    return _step(last, sigma, last.denoised + rho_slope * slope + rho_change * change)
 
 
 def _step(last: Visit, sigma: float, denoised: Tensor) -> Tensor:
@@ -73,10 +74,10 @@ def _step(last: Visit, sigma: float, denoised: Tensor) -> Tensor:
     return kept * last.x + (1 - kept) * denoised
 
 
-def _steps_from(last: Visit, other: float, following: float) -> float:
-    """Where the noise level `other` lies in time, with `last` at 0 and `following` at 1."""
-    return (_time(other) - _time(last.sigma)) / (_time(following) - _time(last.sigma))
+def _r(last: Visit, other: float, following: float) -> float:
+    """The paper's r: where the noise level `other` lies in time, with `last` at 0 and `following` at 1."""
+    return (_log_snr(other) - _log_snr(last.sigma)) / (_log_snr(following) - _log_snr(last.sigma))
 
 
-def _time(sigma: float) -> float:
+def _log_snr(sigma: float) -> float:
     return math.log((1 - sigma) / sigma)

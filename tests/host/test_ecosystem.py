@@ -164,8 +164,8 @@ def test_where_cfg_is_1_a_reference_cfg_that_was_not_typed_is_1_too(reference_cf
     said = graph.run_sampler(model, steps=4, cfg=1.0, reference_cfg=reference_cfg).ui["text"]
     assert len(passes) == 4 * unguided and f"cfg 1, reference_cfg {abs(reference_cfg):g}." in said
     passes.clear()
-    sample(overridden(model, 1.0, start=0.4), steps=4, cfg=-1.0, reference_cfg=reference_cfg)
-    assert len(passes) == 2 * 3 + 2 * unguided
+    said = graph.run_sampler(overridden(model, 1.0, 0.4), steps=4, cfg=-1.0, reference_cfg=reference_cfg).ui["text"]
+    assert len(passes) == 2 * 3 + 2 * unguided and "Override set cfg to 1 " in said[-1]
 
 
 def test_multigpu_splits_the_three_passes_and_gives_one_devices_result(load, monkeypatch):

@@ -22,7 +22,7 @@ from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.host.conditioning import carried_by
 from saber_r2v.saber_core.host.latents import WAN
 from saber_r2v.saber_core.host.patch import patch
-from saber_r2v.saber_core.model.bernini import no_dearer_than, reference_size
+from saber_r2v.saber_core.model.bernini import reference_size, within_token_cost
 from saber_r2v.saber_core.model.checkpoint import describe
 from saber_r2v.saber_core.model.family import BERNINI
 from saber_r2v.saber_core.model.names import expert_of, kind_of
@@ -101,7 +101,9 @@ def tokens_of(image):
 
 def test_a_box_that_is_squarer_than_its_photo_costs_no_more_than_it():
     photo = picture(1, (60, 1300, 300, 1450), 1824, 1368)
-    boxed = SaberSegmentReference.execute("box", "auto", photo)[0]
+    result = SaberSegmentReference.execute("box", "auto", photo)
+    boxed = result[0]
+    assert result.ui["text"] == [f"box, shrunk to {boxed.shape[2]}x{boxed.shape[1]}: a cut-out"]
     assert boxed.shape[2] / boxed.shape[1] == pytest.approx(1150 / 1240, abs=0.005) and boxed[..., 3].all()
     assert 2000 < tokens_of(boxed) <= 2120
 
@@ -112,7 +114,7 @@ def test_no_crop_costs_bernini_more_than_its_photo(photo, shares):
         return math.prod(reference_size(crop, whole, (848, 480)))
 
     crop = [max(1, int(side * share)) for side, share in zip(photo, shares, strict=True)]
-    boxed = [max(1, int(side)) for side in no_dearer_than(photo, crop)]
+    boxed = [max(1, int(side)) for side in within_token_cost(photo, crop)]
     assert max(cost(crop, photo), cost(boxed, boxed)) <= cost(photo, photo)
 
 
@@ -181,6 +183,8 @@ def test_strengths_follow_sockets_and_dropped_tokens_on_saber(models):
         ("1 " * 17, "17 numbers"),
         ("much", "Write a number"),
         ("0", "from 0.01"),
+        ("1, , 2", "leaves a number out"),
+        (",2", "leaves a number out"),
         ("1,5", 'Write "1.5" for one number, or "1, 5" for two'),
         ("2; 0,5", 'Write "0.5" for one'),
     ],

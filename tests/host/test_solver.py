@@ -13,6 +13,7 @@ from diffusers import UniPCMultistepScheduler, WanTransformer3DModel
 from diffusers.loaders.single_file_utils import convert_wan_transformer_to_diffusers
 from safetensors.torch import load_file
 
+from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.host.latents import WAN
 from support import dense, families, graph
 from support.graph import OWN, encode, gap, load, load_family, picture, sample, watched
@@ -112,8 +113,12 @@ def test_a_workflow_that_names_uni_pc_keeps_the_hosts():
 def test_on_any_scheduler_a_steady_prediction_is_reached(scheduler, steps):
     model = load()
     model.set_model_unet_function_wrapper(lambda _, args: torch.full_like(args["input"], 2.0))
-    video = sample(model, encode(model, inputs()[0], **SIZE), sampler_name="auto", scheduler=scheduler, steps=steps)
-    assert gap(WAN.process_in(video), torch.tensor(2.0)) < 1e-4
+    run = partial(sample, model, encode(model, inputs()[0], **SIZE), sampler_name="auto", scheduler=scheduler)
+    if (scheduler, steps) == ("kl_optimal", 1):
+        with pytest.raises(SaberError, match="kl_optimal cannot make 1 step"):
+            run(steps=steps)
+    else:
+        assert gap(WAN.process_in(run(steps=steps)), torch.tensor(2.0)) < 1e-4
 
 
 @pytest.mark.parametrize("sampler_name", ["auto", "uni_pc", "dpmpp_2m", "euler_ancestral", "heun", *CFG_PP])

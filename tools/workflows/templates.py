@@ -171,8 +171,9 @@ def bernini_few_steps(name: str) -> Template:
     low, high = bernini_experts()
     low_lora = Node("LoraLoaderModelOnly", "Low-Noise LoRA", model=low[0], lora_name=files.BERNINI_LOW_LORA)
     high_lora = Node("LoraLoaderModelOnly", "High-Noise LoRA", model=high[0], lora_name=files.BERNINI_HIGH_LORA)
-    example, sampler = replace(THREE_SUBJECTS, title="in eight steps", tip=tip), {"steps": 8, "cfg": 1.0}
-    return full_size(name, BERNINI_14B, example, low, low_lora, high, high_lora, low_noise_model=low_lora[0], **sampler)
+    example = replace(THREE_SUBJECTS, title="in eight steps", tip=tip)
+    sampler = {"steps": 8, "cfg": 1.0, "low_noise_model": low_lora[0]}
+    return full_size(name, BERNINI_14B, example, low, low_lora, high, high_lora, **sampler)
 
 
 def long_shot(name: str) -> Template:
