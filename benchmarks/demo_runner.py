@@ -83,7 +83,7 @@ def make(job: DemoJob, bf16: bool = False) -> Video:
     sockets = {f"reference{index}": torch.tensor(image)[None] / 255 for index, image in enumerate(job.references)}
     start = None if job.start_frames is None else torch.tensor(job.start_frames) / 255
     video = job.side, job.side, job.length, 1
-    encoded = SaberEncodeReferences.execute(model, positive, negative, vae, *video, sockets, start, job.strengths)
+    encoded = SaberEncodeReferences.execute(model, vae, *video, positive, negative, sockets, start, job.strengths)
 
     passes: list[Any] = []
     own = {name: getattr(SAMPLING, name) for name in ("steps", "cfg", "reference_cfg", "shift", "sampler_name")}

@@ -99,7 +99,7 @@ class Graphs:
         if boxes:
             pictures = SaberSegmentReference.execute("box", "subject", self.photos, self.cutouts[..., 3])[0]
         encoded = SaberEncodeReferences.execute(
-            model, *self.prompts, self.vae, WIDTH, HEIGHT, length, 1, {"reference0": pictures}
+            model, self.vae, WIDTH, HEIGHT, length, 1, *self.prompts, {"reference0": pictures}
         )
         own = {"cfg": -1.0, "reference_cfg": -1.0, "shift": 5.0, "sampler_name": "auto"}
         inputs = SAMPLING | own | {"speed": speed, "steps": STEPS} | changes

@@ -45,7 +45,7 @@ def workflow(size: list[int], count: int, prompt: str, seed: int) -> Graph:
     """The adapter template on cut-outs, with a full checkpoint and the demo's text encoder."""
     references = [UploadedReference(f"{number}.png") for number in range(count)]
     width, height, length = size
-    template = graphs.load_graph("saber_adapter_multi_view")
+    template = graphs.load_graph("saber_adapter_multi_subject")
     graph = graphs.fill(
         template,
         prompt=prompt,
@@ -63,7 +63,7 @@ def workflow(size: list[int], count: int, prompt: str, seed: int) -> Graph:
             inputs.update(model_name="saber.safetensors", adapter_name="none")
         elif node["class_type"] == "CLIPLoader":
             node.update(class_type="SaberLoadDemo", inputs={})
-        elif node["class_type"] == "CLIPTextEncode":
+        elif node["class_type"] == "SaberEncodeReferences":
             inputs["clip"] = [inputs["clip"][0], 1]
     return graph
 

@@ -6,6 +6,7 @@ from ..saber_core.errors import SaberError
 from ..saber_core.host.routes import add_routes
 from ..saber_core.host.samples import install_samples
 from ..saber_core.host.segmenter import register_folder
+from .cast import SaberSaveCharacter
 from .demo import BUNDLED_WEIGHTS, SaberLoadDemo
 from .encoding import SaberEncodeReferences
 from .loaders import SaberLoadModel, SaberLoadSAM, SaberPatchModel
@@ -30,6 +31,7 @@ class SaberExtension(ComfyExtension):
             SaberLoadReference,
             SaberSegmentReference,
             SaberPadReference,
+            SaberSaveCharacter,
             SaberEncodeReferences,
             SaberSampler,
         ]

@@ -1,22 +1,28 @@
 """The node that puts references into the prompts."""
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..saber_core.errors import SaberError
-from ..saber_core.host import latents, patch, pictures
+from ..saber_core.files import digest
+from ..saber_core.host import latents, patch, prompting
 from ..saber_core.host.conditioning import Conditioning, ReferenceCond, attach
 from ..saber_core.host.encoding import ReferenceEncoder
 from ..saber_core.host.wiring import tell
-from ..saber_core.model.family import MAX_REFERENCES
 from ..saber_core.model.geometry import STRIDE, latent_shape
-from .common import CATEGORY, MODEL_ALIASES, shown, side_input
+from ..saber_core.references.mentions import Prompts, characters_in
+from .common import CATEGORY, MODEL_ALIASES, PictureGroup, picture_group, read_group, shown, side_input
 
-SOCKETS = [f"reference{index}" for index in range(MAX_REFERENCES)]
+PROMPT_HINT = "Type @ for a saved character, or @0 after the words for reference0."
+"""web/mentions.js knows the prompt's box by this."""
+
+
+def prompt_input(name: str, placeholder: str, tooltip: str) -> io.Input:
+    return io.String.Input(
+        name, default="", optional=True, multiline=True, dynamic_prompts=True, placeholder=placeholder, tooltip=tooltip
+    )
 
 
 class SaberEncodeReferences(io.ComfyNode):
@@ -25,17 +31,19 @@ class SaberEncodeReferences(io.ComfyNode):
 
     @classmethod
     def define_schema(cls) -> io.Schema:
-        socket = io.Image.Input("reference", tooltip="Any size. RGBA is a subject, RGB a scene, a batch several.")
         return io.Schema(
             node_id="SaberEncodeReferences",
             display_name="Encode References",
             category=CATEGORY,
-            description="Fits and encodes the references, adds them to both prompts, and makes the empty video.",
+            description="Encodes the prompt with the references and the characters that it mentions, and makes the "
+            "empty video.",
             search_aliases=MODEL_ALIASES,
             inputs=[
                 io.Model.Input("model", tooltip="From Load Saber Model, Use Model as Saber or Load Saber Demo."),
-                io.Conditioning.Input("positive", tooltip="A prompt that describes every reference."),
-                io.Conditioning.Input("negative", tooltip="What to avoid. It sees the same references."),
+                io.Conditioning.Input(
+                    "positive", optional=True, tooltip="A prompt encoded elsewhere, in place of clip."
+                ),
+                io.Conditioning.Input("negative", optional=True, tooltip="What to avoid, to go with positive."),
                 io.Vae.Input("vae", tooltip="The Wan 2.1 VAE, or the demo's own for the demo."),
                 side_input("width", 0, "A multiple of 16. 0 is the model's own."),
                 side_input("height", 0, "A multiple of 16. 0 is the model's own."),
@@ -49,11 +57,11 @@ class SaberEncodeReferences(io.ComfyNode):
                     tooltip="Frames: 1+4n, such as 81. 0 or less is the model's own.",
                 ),
                 io.Int.Input("batch_size", default=1, min=1, max=64, tooltip="Videos to make, each saved by itself."),
-                io.Autogrow.Input(
+                picture_group(
                     "references",
-                    template=io.Autogrow.TemplatePrefix(socket, prefix="reference", min=0, max=MAX_REFERENCES),
-                    optional=True,
-                    tooltip="Up to 16; 8 for Bernini; 4 for Phantom and SkyReels. Quality falls near 12.",
+                    "reference",
+                    "Any size. RGBA is a subject, RGB a scene, a batch several.",
+                    "Up to 16; 8 for Bernini; 4 for Phantom and SkyReels. Quality falls near 12.",
                 ),
                 io.Image.Input(
                     "start_frames",
@@ -67,30 +75,44 @@ class SaberEncodeReferences(io.ComfyNode):
                     tooltip='How much each socket matters, from reference0 on, such as "1, 2, 0.5". '
                     "Try 0.25 to 4. Empty is all 1.",
                 ),
+                io.Clip.Input("clip", optional=True, tooltip="The text encoder for prompt and negative_prompt."),
+                prompt_input("prompt", PROMPT_HINT, 'Such as "@robot drinks from a red cup @0". It needs clip.'),
+                prompt_input("negative_prompt", "negative prompt", "What to avoid. Empty is the model's own."),
             ],
             outputs=[
                 io.Conditioning.Output(display_name="positive", tooltip="The prompt with the references."),
                 io.Conditioning.Output(display_name="negative", tooltip="The negative prompt with the references."),
                 io.Latent.Output(display_name="latent", tooltip="The empty video, or several.", is_output_list=True),
-                io.Image.Output(display_name="sheet", tooltip="What the model sees, numbered. Dark is masked out."),
+                io.Image.Output(display_name="sheet", tooltip="What the model sees. Dark is masked out."),
                 io.Float.Output(display_name="fps", tooltip="The model's frame rate, for Create Video."),
+                io.String.Output(display_name="prompt", tooltip="The text that was encoded, if clip is connected."),
             ],
         )
+
+    @classmethod
+    def fingerprint_inputs(cls, prompt: str | None = "", negative_prompt: str | None = "", **others: Any) -> Any:
+        """A text from another node is None here, and may mention anyone."""
+        if prompt is None or negative_prompt is None:
+            return digest(prompting.input_cast().stamp())
+        return digest(prompting.input_cast().stamp(characters_in(f"{prompt} {negative_prompt}")))
 
     @classmethod
     def execute(
         cls,
         model: Any,
-        positive: Conditioning,
-        negative: Conditioning,
         vae: Any,
         width: int,
         height: int,
         length: int,
         batch_size: int,
-        references: Mapping[str, Tensor | None] | None = None,
+        positive: Conditioning | None = None,
+        negative: Conditioning | None = None,
+        references: PictureGroup = None,
         start_frames: Tensor | None = None,
         strengths: str = "",
+        clip: Any = None,
+        prompt: str = "",
+        negative_prompt: str = "",
         **strays: Any,
     ) -> io.NodeOutput:
         family = patch.family_of(model)
@@ -98,11 +120,18 @@ class SaberEncodeReferences(io.ComfyNode):
         width, height, length = width or own.width, height or own.height, length if length > 0 else own.length
         shape = latent_shape(width, height, length, batch_size)
         latents.check_vae(vae, allow_codec=not patch.reads_umt5(model))
-        gathered = pictures.gather(_sockets(references, strays), strengths, family)
-        notes: list[str] = []
-        if prepare := model.get_attachment(patch.PREPARE):
-            gathered, notes = prepare(gathered, positive, negative, vae, shape)
+        sockets = read_group("references", "reference", references, strays)
+        typed = Prompts(prompt, negative_prompt)
+        prompting.check_one_kind(clip, typed, positive, negative)
+        if positive is None or negative is None:
+            prompted = prompting.from_text(clip, typed, sockets, strengths, family)
+        else:
+            prompted = prompting.from_conditioning(positive, negative, sockets, strengths, family)
 
+        gathered, notes = prompted.references, prompted.notes
+        if prepare := model.get_attachment(patch.PREPARE):
+            gathered, more = prepare(gathered, prompted.positive, prompted.negative, vae, shape)
+            notes = [*notes, *more]
         encoder = ReferenceEncoder(vae, family, gathered, start_frames)
         encoder.check_start_frames(shape, patch.file_of(model))
         encoded, seen = encoder.encode(shape)
@@ -110,23 +139,11 @@ class SaberEncodeReferences(io.ComfyNode):
         notes = [f"{width}x{height}, {length} frames at {own.fps} fps.", *notes]
         tell(notes)
         return io.NodeOutput(
-            attach(positive, cond),
-            attach(negative, cond),
+            attach(prompted.positive, cond),
+            attach(prompted.negative, cond),
             encoder.latents(shape, batch_size),
             seen[None],
             float(own.fps),
+            prompted.text,
             ui=shown(seen, [*encoder.captions, *notes]),
         )
-
-
-def _sockets(references: Mapping[str, Tensor | None] | None, strays: Mapping[str, Any]) -> dict[str, Tensor | None]:
-    """Every socket, with None where nothing arrives."""
-    if isinstance(references, Tensor):
-        raise SaberError(f"references is a group of sockets. Connect the picture to references.{SOCKETS[0]}.")
-    if strays:
-        raise SaberError(
-            f"there is no input named {', '.join(strays)}. The sockets are references.{SOCKETS[0]} to "
-            f"references.{SOCKETS[-1]}: the limit is {MAX_REFERENCES} references."
-        )
-    wired = references or {}
-    return {name: wired.get(name) for name in SOCKETS}

@@ -11,16 +11,14 @@ from torch import Tensor
 
 from ..saber_core.files import content_hash
 from ..saber_core.host import cutting, pictures, wiring
+from ..saber_core.host.inputs import picture_names
 from ..saber_core.model.family import GREY, WHITE
-from ..saber_core.references.files import SUFFIXES
 from ..saber_core.references.fit import Placement, size_of, within
 from ..saber_core.references.sheet import sheet
 from .common import CATEGORY, Segmenter, shown, side_input
 
 FILLS = {"grey": GREY, "white": WHITE, "black": 0.0}
 OFF = "switched off: no image is connected"
-MAX_LOADED_PIXELS = 2_500_000
-"""Six times an 832x480 frame. Sixteen references of this size, and their cut-outs, take about 1 GB."""
 
 
 def image_input(tooltip: str) -> io.Input:
@@ -38,7 +36,6 @@ def reference_outputs() -> list[io.Output]:
 class SaberLoadReference(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        files = [path for path in Path(folder_paths.get_input_directory()).glob("*") if path.suffix.lower() in SUFFIXES]
         return io.Schema(
             node_id="SaberLoadReference",
             display_name="Load Reference",
@@ -48,7 +45,7 @@ class SaberLoadReference(io.ComfyNode):
             inputs=[
                 io.Combo.Input(
                     "image",
-                    options=sorted(path.name for path in files),
+                    options=picture_names(),
                     upload=io.UploadType.image,
                     tooltip="JPEG, PNG, HEIC, AVIF, WebP and more. Paint in the mask editor to keep only that part.",
                 )
@@ -66,7 +63,9 @@ class SaberLoadReference(io.ComfyNode):
 
     @classmethod
     def execute(cls, image: str) -> io.NodeOutput:
-        return io.NodeOutput(pictures.load(Path(folder_paths.get_annotated_filepath(image)), MAX_LOADED_PIXELS))
+        return io.NodeOutput(
+            pictures.load(Path(folder_paths.get_annotated_filepath(image)), pictures.MAX_LOADED_PIXELS)
+        )
 
 
 class ReferenceNode(io.ComfyNode):

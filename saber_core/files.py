@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import secrets
 import unicodedata
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from typing import Any
 from .errors import SaberError
 
 SLICES, SLICE_BYTES = 256, 16384
+UNSAFE_NAME = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|^\.|\.$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.IGNORECASE)
+"""Finds what is no plain file name on Windows, macOS or Linux: a folder should survive being copied."""
 
 
 def read_text(path: Path) -> str:
@@ -32,6 +35,11 @@ def read_text(path: Path) -> str:
 def one_line(text: str) -> str:
     """A prompt or caption as Wan's own pipeline reads it: no-break spaces and line breaks become spaces."""
     return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def folded(name: str) -> str:
+    """For comparing file names: Windows ignores letter case, and macOS stores accents apart from their letters."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 @contextmanager

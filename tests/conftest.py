@@ -35,6 +35,15 @@ def models(tmp_path_factory):
 
 
 @pytest.fixture
+def cast(tmp_path, monkeypatch):
+    """The cast's folder, in an input folder of the test's own."""
+    import folder_paths
+
+    monkeypatch.setattr(folder_paths, "input_directory", str(tmp_path / "input"))
+    return tmp_path / "input" / "cast"
+
+
+@pytest.fixture
 def as_a_node(models):
     """The host runs nodes in inference mode."""
     with torch.inference_mode():

@@ -36,17 +36,22 @@ def installed_chromium() -> str | None:
 
 @contextlib.contextmanager
 def web_ui(
-    url: str, width: int = 1600, height: int = 1000, vue_nodes: bool = False, frontend: Path | None = None
+    url: str,
+    width: int = 1600,
+    height: int = 1000,
+    vue_nodes: bool = False,
+    frontend: Path | None = None,
+    one_font: bool = True,
 ) -> Iterator[Page]:
     """The UI of the server at `url`, ready for use. `frontend` is a folder with another version of that UI."""
     urllib.request.urlopen(
         f"{url}/settings", json.dumps(SETTINGS | FEW_FRAMES | {"Comfy.VueNodes.Enabled": vue_nodes}).encode()
     ).close()
-    with sync_playwright() as playwright, _own_fonts() as variables:
+    with sync_playwright() as playwright, _one_font() as variables:
         # The page reaches the server and nothing else, although it asks the hub about missing models.
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         browser = playwright.chromium.launch(
-            executable_path=installed_chromium(), args=["--disable-gpu", offline], env=variables
+            executable_path=installed_chromium(), args=["--disable-gpu", offline], env=variables if one_font else None
         )
         page = browser.new_page(viewport={"width": width, "height": height}, locale="en-US", reduced_motion="reduce")
         page.set_default_timeout(PATIENCE_MS)
@@ -62,7 +67,7 @@ def web_ui(
 
 
 @contextlib.contextmanager
-def _own_fonts() -> Iterator[dict[str, Any]]:
+def _one_font() -> Iterator[dict[str, Any]]:
     """An environment in which Chromium finds one font, Pillow's own, so that text wraps alike on every machine."""
     font = ImageFont.load_default(10)
     assert isinstance(font, ImageFont.FreeTypeFont)
@@ -102,10 +107,6 @@ def run_graph(page: Page) -> str:
 
 def wait_for_video(page: Page) -> float:
     """Wait until Save Video shows a player with a decoded frame, and return the video's length in seconds."""
-    page.evaluate("""() => {
-        app.canvas.centerOnNode(app.graph.findNodesByType('SaveVideo')[0]);
-        app.canvas.draw(true, true);
-    }""")
     return float(page.wait_for_function(f"{PLAYER}?.duration").json_value())
 
 

@@ -81,7 +81,7 @@ def animation(demos: Sequence[tuple[Sequence[str], Sequence[Image.Image]]]) -> l
 
 
 def draw_demos(running: server.Server) -> None:
-    with browser.web_ui(running.url, 1900, 1100) as page:
+    with browser.web_ui(running.url, 1900, 1100, one_font=False) as page:
         for template in (template for template in TEMPLATES if template.is_demo):
             browser.open_template(page, template.name)
             browser.run_graph(page)

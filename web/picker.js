@@ -2,6 +2,7 @@
 
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
+import { element } from "./element.js";
 import { boxBetween, drawMarks, withPoint } from "./marks.js";
 
 const LOADERS = ["SaberLoadReference", "LoadImage", "LoadImageOutput"];
@@ -11,10 +12,6 @@ const HINT = "Click to take, right-click to leave out, drag a box.";
 const NO_MARKS = { points: "", box: "" };
 const PROBLEM_STYLE = "position:absolute; inset:0 0 auto; max-height:60%; overflow:auto; padding:4px; " +
   "background:#7a1f1f; color:white; font:12px sans-serif; white-space:pre-wrap; overflow-wrap:anywhere; user-select:text";
-
-function element(tag, style, properties = {}) {
-  return Object.assign(document.createElement(tag), properties, { style });
-}
 
 export class Picker {
   history = [];

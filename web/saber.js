@@ -2,6 +2,7 @@
 
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
+import { offerTheCast } from "./mentions.js";
 import { Picker } from "./picker.js";
 
 // The UI's own file chooser offers only PNG, JPEG and WebP.
@@ -44,12 +45,26 @@ function forgetSheets() {
   }
 }
 
+// The server lists a pack's templates in the order of the disk. Ours begin with the one to start with.
+function orderTemplates() {
+  const isFirst = (name) => name === "bernini_1.3b_multi_subject_start_here";
+  const listed = api.getWorkflowTemplates;
+  api.getWorkflowTemplates = async () => {
+    const packs = await listed.call(api);
+    const ours = Object.values(packs).find((names) => names.some(isFirst));
+    ours?.sort((a, b) => isFirst(b) - isFirst(a) || a.localeCompare(b));
+    return packs;
+  };
+}
+
 const pickers = new WeakMap();
 const openPickers = () => app.graph.nodes.flatMap((node) => pickers.get(node) ?? []);
 
 app.registerExtension({
   name: "Saber",
+  init: orderTemplates,
   setup() {
+    offerTheCast();
     api.addEventListener("execution_start", forgetSheets);
     api.addEventListener("execution_error", ({ detail }) => openPickers().forEach((one) => one.showFailure(detail)));
     api.addEventListener("executed", ({ detail }) => pickers.get(app.graph.getNodeById(detail.node))?.showProblem(""));

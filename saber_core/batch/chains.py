@@ -26,12 +26,13 @@ from ..graph import (
 
 @dataclass(frozen=True)
 class UploadedReference:
-    """A picture by its name on the server. A scene is used whole; a subject is cut out."""
+    """A picture by its name on the server. A scene is used whole, and a subject is cut out unless it is prepared."""
 
     name: str
     scene: bool = False
     points: str = ""
     box: str = ""
+    prepared: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,9 @@ class _Chain:
         if segments := self.inputs_of(SEGMENT):
             return segments[0].get("mode") == "scene"
         return all(node["class_type"] in (*LOADERS, PAD) for node in self.nodes.values())
+
+
+LOADER_ALONE = _Chain({"load": {"class_type": LOAD, "inputs": {}}}, ["load", 0])
 
 
 def free_ids(graph: Graph) -> Iterator[str]:
@@ -87,8 +91,6 @@ def chains_of(graph: Graph, encoder: str) -> list[_Chain]:
         if loaders:
             members = set(before).intersection(downstream(graph, loaders, stop=after))
             chains.append(_Chain({key: node for key, node in graph.items() if key in members}, inputs[socket]))
-    if not chains:
-        raise SaberError(f"No Load Reference feeds {title(graph, encoder)}. Wire one, through Segment Reference.")
     return chains
 
 
@@ -108,7 +110,7 @@ def set_references(graph: Graph, encoders: Sequence[str], references: Sequence[U
         graph[key]["inputs"].pop(socket, None)
     for index, reference in enumerate(references):
         rank = sum(earlier.scene == reference.scene for earlier in references[:index])
-        chain = _clone(graph, _pattern(chains, reference.scene, rank))
+        chain = _clone(graph, LOADER_ALONE if reference.prepared else _pattern(chains, reference.scene, rank))
         _adapt(chain, reference, segmenter, all_whole)
         for key in encoders:
             graph[key]["inputs"][sockets[index]] = list(chain.link)
@@ -127,7 +129,7 @@ def _pattern(chains: Sequence[_Chain], scene: bool, rank: int) -> _Chain:
         usable = [chain for chain in chains if chain.inputs_of(SEGMENT)]
     if not usable:
         kind = "scene" if scene else "subject"
-        raise SaberError(f"The workflow cannot prepare a {kind}. Put Segment Reference after its Load Reference.")
+        raise SaberError(f"The workflow cannot prepare a {kind}. Wire Load Reference through Segment Reference.")
     return usable[min(rank, len(usable) - 1)]
 
 

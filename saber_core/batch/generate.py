@@ -45,7 +45,7 @@ class VideoMaker:
         arguments: dict[str, Any] = _fill_arguments(job) | {
             "prompt": "",
             "negative": job.negative and "",
-            "references": [UploadedReference("", picture.scene) for picture in job.pictures],
+            "references": [UploadedReference("", file.scene, prepared=file.prepared) for file in job.pictures],
             "start_frame": job.start_frame and "",
             "seed": 0 if seed is not None and 0 <= seed < 2**64 else seed,
         }
@@ -134,7 +134,10 @@ class VideoMaker:
 
 
 def _fill_arguments(job: Job) -> dict[str, Any]:
-    references = [UploadedReference(upload_name(file.path), file.scene, file.points, file.box) for file in job.pictures]
+    references = [
+        UploadedReference(upload_name(file.path), file.scene, file.points, file.box, file.prepared)
+        for file in job.pictures
+    ]
     return {
         "prompt": job.prompt,
         "negative": job.negative,

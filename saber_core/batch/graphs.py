@@ -12,6 +12,7 @@ from ..files import read_text
 from ..graph import ENCODE, H3, LOAD, PAD, SOCKETS, Graph, downstream, is_link, sources, title, upstream
 from ..model.family import FAMILIES, SABER
 from ..model.geometry import TOKEN, latent_shape
+from ..references.mentions import sockets_in
 from .chains import UploadedReference, chains_of, free_ids, set_references
 
 Outputs = dict[str, dict[str, Any]]
@@ -56,16 +57,12 @@ def fill(
     graph = copy.deepcopy(template)
     encoders = _encoders(graph)
     first = encoders[0]
+    # The texts go first, so that the nodes which fed them are cleared away with the template's pictures.
+    for side, text in (("positive", prompt), ("negative", negative)):
+        if text is not None:
+            _set_text(graph, encoders, side, text)
     if references is not None:
         set_references(graph, encoders, references)
-    if prompt is not None:
-        inputs, name = _text_input(graph, first, "positive")
-        prefixes = [family.prompt_prefix for family in FAMILIES.values()]
-        prefix = max((prefix for prefix in prefixes if str(inputs[name]).startswith(prefix)), key=len)
-        inputs[name] = prefix + prompt.removeprefix(prefix)
-    if negative is not None:
-        inputs, name = _text_input(graph, first, "negative")
-        inputs[name] = negative
     if start_frame is not None:
         if graph[first]["class_type"] != ENCODE:
             raise SaberError(f"{title(graph, first)} takes no start frame. Use a workflow with Encode References.")
@@ -83,8 +80,13 @@ def fill(
 def check_template(template: Graph) -> None:
     """Raise if no job could be put into this workflow."""
     encoder = _encoders(template)[0]
-    chains_of(template, encoder)
-    _text_input(template, encoder, "positive")
+    has_pictures = chains_of(template, encoder)
+    if not _writes_prompts(template[encoder]):  # If it does, a job may need nothing but the cast.
+        _text_input(template, encoder, "positive")
+        if not has_pictures:
+            raise SaberError(
+                f"No Load Reference feeds {title(template, encoder)}. Wire one, through Segment Reference."
+            )
     if len(found := savers(template)) != 1:
         raise SaberError(f"The workflow saves {len(found)} videos. End it in Create Video and one Save Video.")
 
@@ -139,6 +141,28 @@ def _encoders(graph: Graph) -> list[str]:
             f"references, of these: {', '.join(SOCKETS)}."
         )
     return sorted(found, key=lambda key: len(upstream(graph, [key]))) if len(found) > 1 else found
+
+
+def _writes_prompts(node: dict[str, Any]) -> bool:
+    return node["class_type"] == ENCODE and "clip" in node["inputs"]
+
+
+def _set_text(graph: Graph, encoders: Sequence[str], side: str, text: str) -> None:
+    first = graph[encoders[0]]
+    if _writes_prompts(first):
+        name = "prompt" if side == "positive" else "negative_prompt"
+        # A later shot that has the first one's prompt follows it. One with its own keeps that.
+        shared = first["inputs"].get(name)
+        for node in (graph[key] for key in encoders):
+            if _writes_prompts(node) and node["inputs"].get(name) == shared:
+                node["inputs"][name] = text
+        return
+    if sockets_in(text):
+        raise SaberError("This workflow cannot read @ mentions. Use one whose Encode References has clip connected.")
+    inputs, name = _text_input(graph, encoders[0], side)
+    prefixes = [family.prompt_prefix for family in FAMILIES.values()]
+    prefix = max((prefix for prefix in prefixes if str(inputs[name]).startswith(prefix)), key=len)
+    inputs[name] = prefix + text.removeprefix(prefix)
 
 
 def _text_input(graph: Graph, encoder: str, side: str) -> tuple[dict[str, Any], str]:

@@ -3,7 +3,6 @@
 import difflib
 import json
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import SaberError
-from ..files import content_hash, digest, one_line, read_text
+from ..files import UNSAFE_NAME, content_hash, digest, folded, one_line, read_text
 from ..model.family import MAX_REFERENCES
+from ..references.cast import Cast
 from ..references.files import opened
+from ..references.mentions import Prompts, with_characters, without_sockets
 from ..tables import WHOLE_NUMBER, Columns, Row, ignored_columns, read_rows, resolve_path
 
 SETTINGS: dict[str, Callable[[Row, str], Any]] = {
@@ -54,8 +55,6 @@ SCENE_NUMBER = re.compile(r"\d+(?:\.\d+)?[A-Za-z]?")
 MAX_TAKES = 1000
 MAX_FILE_BYTES = 50_000_000
 MAX_ID_BYTES = 150
-# What is no plain file name on Windows, macOS or Linux: a folder of videos should survive being copied.
-UNSAFE_ID = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|^\.|\.$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -64,9 +63,12 @@ class ReferenceFile:
     scene: bool
     points: str = ""
     box: str = ""
+    prepared: bool = False
+    """Whether it is a character's view, which is used as it is."""
 
     def request(self) -> dict[str, Any]:
-        return {"content": content_hash(self.path), "scene": self.scene, **_filled(points=self.points, box=self.box)}
+        more = _filled(points=self.points, box=self.box, prepared=self.prepared or None)
+        return {"content": content_hash(self.path), "scene": self.scene, **more}
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class Job:
     id: str
     where: str
     prompt: str
+    """Its characters are written out, and `@0` stands for the first of `pictures`."""
     pictures: Sequence[ReferenceFile]
     numbers: dict[str, int | None]  # seed, width, height and length
     settings: dict[str, Any] = field(default_factory=dict)  # of SETTINGS
@@ -114,10 +117,11 @@ def read_jobs(path: Path) -> JobFile:
         raise SaberError(f"{path} holds no jobs. Add a row with a prompt and references.")
     ignored = ignored_columns(rows)
     _refuse_misspellings(path, ignored, {name for row in rows for name in row.cells})
-    shots, problems, check_picture = [], [], cache(_picture_fault)
+    shots, problems = [], []
+    cast, is_opaque = Cast(path.parent), cache(_is_opaque)
     for row in rows:
         try:
-            shots.append(_takes(row, check_picture))
+            shots.append(_takes(row, cast, is_opaque))
         except SaberError as error:
             problems.append(str(error))
     jobs, clashes = _without_clashes(_named(shots))
@@ -154,7 +158,7 @@ def _refuse_misspellings(path: Path, ignored: Sequence[str], present: Collection
             raise SaberError(f"{path} has the unknown column {heading!r}. Rename it {close[0]!r}, or remove it.")
 
 
-def _takes(row: Row, picture_fault: Callable[[Path], str]) -> list[Job]:
+def _takes(row: Row, cast: Cast, is_opaque: Callable[[Path], bool]) -> list[Job]:
     """A job for each of the row's seeds."""
     if not (prompt := one_line(row.text("prompt"))):
         raise row.error("the prompt is empty. Describe the video.")
@@ -169,23 +173,41 @@ def _takes(row: Row, picture_fault: Callable[[Path], str]) -> list[Job]:
     pictures += [
         ReferenceFile(resolve_path(row.table, name), True) for name in row.values("scenes") if name not in numbered
     ]
+    try:
+        prompts, characters = with_characters(Prompts(prompt, row.text("negative")), cast, len(pictures))
+        views = [path for character in characters for path in character.views]
+        pictures += [ReferenceFile(path, is_opaque(path), prepared=True) for path in views]
+    except (SaberError, OSError) as error:
+        raise row.error(str(error)) from None
     if not pictures:
-        raise row.error("there is no picture. Name one in a column called references or scenes.")
+        raise row.error(
+            "there is no picture. Name one in a column called references or scenes, or mention a character."
+        )
     start = resolve_path(row.table, name) if (name := row.text("start_frame")) else None
 
     job_id = row.text("id") or ("-".join([*numbered, row.text("shot")]) if numbered and row.text("shot") else "")
-    if UNSAFE_ID.search(job_id) or len(job_id.encode()) > MAX_ID_BYTES:
+    if UNSAFE_NAME.search(job_id) or len(job_id.encode()) > MAX_ID_BYTES:
         raise row.error(f"the id {job_id!r} cannot be a file's name. Use a short one of letters, digits, - and _.")
     numbers = {**_size(row), "length": row.integer("length")}
     settings = _filled(**{name: read(row, name) for name, read in SETTINGS.items()})
-    negative = one_line(row.text("negative")) or None
     takes = [
-        Job(job_id, row.where, prompt, pictures, {"seed": seed, **numbers}, settings, negative, start)
+        Job(
+            job_id,
+            row.where,
+            prompts.positive,
+            pictures,
+            {"seed": seed, **numbers},
+            settings,
+            prompts.negative or None,
+            start,
+        )
         for seed in _seeds(row)
     ]
     for path in takes[0].files:
-        if fault := picture_fault(path):
-            raise row.error(fault)
+        try:
+            is_opaque(path)  # Opening it keeps a file that was named by mistake from being sent to a server.
+        except SaberError as error:
+            raise row.error(f"{error}{'' if path.exists() else ' Paths are relative to the job file.'}") from None
     return takes
 
 
@@ -211,13 +233,10 @@ def _is_benchmark_scene(row: Row, path: Path) -> bool:
     return any(path.is_relative_to(row.table.parent / folder) for folder in folders)
 
 
-def _picture_fault(path: Path) -> str:
-    """Also keeps a file that was named by mistake from being sent to a server."""
-    try:
-        with opened(path):
-            return ""
-    except SaberError as error:
-        return f"{error}{'' if path.exists() else ' Paths are relative to the job file.'}"
+def _is_opaque(path: Path) -> bool:
+    """By the picture's header."""
+    with opened(path) as picture:
+        return not picture.has_transparency_data
 
 
 def _size(row: Row) -> dict[str, int | None]:
@@ -241,7 +260,9 @@ def _named(shots: Sequence[Sequence[Job]]) -> list[Job]:
         if not (shot := first.id):
             # Adding a seed must not rename the earlier takes.
             request = first.request() | ({"seed": None} if several else {})
-            name = "-".join([*re.findall(r"[a-z0-9]{1,12}", first.prompt.lower())[:5], digest(request)[:10]])
+            name = "-".join(
+                [*re.findall(r"[a-z0-9]{1,12}", without_sockets(first.prompt).lower())[:5], digest(request)[:10]]
+            )
             seen[name] += 1
             shot = name if seen[name] == 1 else f"{name}-{seen[name]}"
         named += [replace(job, id=f"{shot}-seed{job.numbers['seed']}" if several else shot, shot=shot) for job in takes]
@@ -252,7 +273,7 @@ def _without_clashes(jobs: Sequence[Job]) -> tuple[list[Job], list[str]]:
     """No row of a shared id is kept: an existing video might belong to either."""
     groups = defaultdict(list)
     for job in jobs:
-        groups[unicodedata.normalize("NFC", job.id).casefold()].append(job)
+        groups[folded(job.id)].append(job)
     clashes = [
         f"{job.where}: the id {job.id!r} is used {len(group)} times (letter case aside). Give each row its own."
         for group in groups.values()

@@ -63,11 +63,11 @@ def _train(config: TrainConfig) -> None:
         with accelerator.main_process_first():
             hashes = {name: getattr(config, name) and cache.hash_of(file_for(config, name)) for name in SOURCES}
         check_resumable(out, hashes)
-        prompts = [item.job.prompt for item in sample_jobs]
+        prompts = [item.prompt for item in sample_jobs]
         clips = prepare_clips(config, cache, vae, load_text_encoder, hashes, dit, accelerator, prompts)
         if config.steps:
             texts = {prompt: clips.text(cache.text_file(prompt, hashes["text_encoder"])) for prompt in prompts}
-            batches = {item.job.id: item.batch(texts[item.job.prompt], config.attention_mask) for item in sample_jobs}
+            batches = {item.job.id: item.batch(texts[item.prompt], config.attention_mask) for item in sample_jobs}
             accelerator.print(train(config, network, exporter, vae, clips, accelerator, hashes, batches))
         else:
             accelerator.print(f"The cache in {cache.folder} is full. Nothing was trained.")

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from ..errors import SaberError
 from ..graph import ENCODE, Graph, source_of, upstream
+from ..references.mentions import without_sockets
 from .stage import MAX_SUBJECTS, PALETTE
 
 MOTIONS = ("left", "right", "up", "down", "still", "turning", "closer")
@@ -81,15 +82,12 @@ def parse(text: str) -> Prompt:
 def check_prompts(graph: Graph) -> None:
     """For a dry run: the typed positive prompts that a graph gives the demo model."""
     for key in (key for key, node in graph.items() if node["class_type"] == ENCODE):
-        model, text_node = source_of(graph, key, "model"), source_of(graph, key, "positive")
-        if (
-            model
-            and text_node
-            and any(graph[node]["class_type"] == "SaberLoadDemo" for node in upstream(graph, [model]))
-        ):
-            text = graph[text_node]["inputs"].get("text")
+        model = source_of(graph, key, "model")
+        if model and any(graph[node]["class_type"] == "SaberLoadDemo" for node in upstream(graph, [model])):
+            text_node = source_of(graph, key, "positive")
+            text = graph[text_node]["inputs"].get("text") if text_node else graph[key]["inputs"].get("prompt")
             if isinstance(text, str):
-                parse(text).check()
+                parse(without_sockets(text)).check()
 
 
 class _Reader:

@@ -50,7 +50,7 @@ def prepare(
         notes.append('To use a whole picture as the setting, say "in the scene".')
     subjects = [reference for reference in references if reference not in whole]
     mentions = _matched(prompt.subjects, subjects)
-    if len(prompt.subjects) == 1 < len(subjects):
+    if len(prompt.subjects) == 1 < len(subjects) and set(_pointed_at(subjects)) != {0}:
         notes.append(f"The prompt names one subject, so {len(subjects)} references are taken as views of it.")
     places = _places(mentions)
     distinct = list(dict.fromkeys(places))
@@ -77,6 +77,8 @@ def _matched(mentions: list[Mention], subjects: Sequence[Reference]) -> list[Men
     """The mention that each subject's reference stands for."""
     if len(mentions) == 1:
         return mentions * len(subjects)
+    if (pointed_at := _pointed_at(subjects)) and len(set(pointed_at)) == len(mentions):
+        return [mentions[index] for index in pointed_at]
     if not mentions:
         return [Mention() for _ in subjects] if len(subjects) <= MAX_SUBJECTS else [Mention()] * len(subjects)
     if len(mentions) != len(subjects):
@@ -91,6 +93,16 @@ def _matched(mentions: list[Mention], subjects: Sequence[Reference]) -> list[Men
 
     best = max(permutations(mentions), key=suits)
     return list(best) if suits(best) > suits(mentions) + CLEARLY_BETTER else mentions
+
+
+def _pointed_at(subjects: Sequence[Reference]) -> list[int]:
+    """If the prompt has an @ for each: which subject each belongs to, in the prompt's order."""
+    if any(subject.mention is None for subject in subjects):
+        return []
+    owners = [subject.character or subject.label for subject in subjects]
+    in_prompt_order = sorted(zip((subject.mention or 0 for subject in subjects), owners, strict=True))
+    order = list(dict.fromkeys(owner for _, owner in in_prompt_order))
+    return [order.index(owner) for owner in owners]
 
 
 def _places(mentions: Sequence[Mention]) -> list[str]:

@@ -7,7 +7,9 @@ from ..model.family import Settings
 SIDE = 192
 WIDE = (256, 160)
 FRAMES = 17
-SAMPLING = Settings(16, 3.0, 3.0, sampler_name="euler", width=SIDE, height=SIDE, length=FRAMES, fps=8)
+SAMPLING = Settings(
+    16, 3.0, 3.0, sampler_name="euler", width=SIDE, height=SIDE, length=FRAMES, fps=8, negative_prompt=""
+)
 TRAINING_DEFAULTS: dict[str, Any] = {
     "width": SIDE,
     "height": SIDE,

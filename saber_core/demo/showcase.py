@@ -15,6 +15,7 @@ from ..graph import Graph
 from ..launch import server
 from ..launch.paths import cache
 from ..references.files import read_picture
+from ..references.mentions import without_sockets
 from .grammar import parse
 from .settings import PROMPTS
 
@@ -40,7 +41,7 @@ def demo_graph(photos: Sequence[Path], prompt: str | None, seed: int) -> Graph:
     """The demo workflow, on the user's photos if there are any."""
     # The server would refuse these too, but only after it has started.
     if prompt is not None:
-        parse(prompt).check()
+        parse(without_sockets(prompt)).check()
     for photo in photos:
         read_picture(photo, max_pixels=1)
     template = graphs.load_graph("demo")

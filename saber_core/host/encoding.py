@@ -84,7 +84,11 @@ class ReferenceEncoder:
 
     @property
     def captions(self) -> list[str]:
-        return [f"{number}: {reference.caption}" for number, reference in enumerate(self.references, start=1)]
+        """Each begins with what the prompt calls the picture, if the family's prompts call it anything."""
+        captions = [reference.caption for reference in self.references]
+        if not self.family.picture_word:
+            return captions
+        return [f"{self.family.picture_name(number)}: {caption}" for number, caption in enumerate(captions)]
 
     def latents(self, shape: LatentShape, batch_size: int) -> list[dict[str, Any]]:
         """A latent for each video, so that each is decoded and saved by itself. They get a batch's noise."""
@@ -107,7 +111,7 @@ class ReferenceEncoder:
             size = bernini.reference_size(wanted, size_of(whole), (width, height))
             return resized(crop, *size, fill=self.family.fill)
         except SaberError as error:
-            raise SaberError(f"{reference.socket}: {error}") from error
+            raise SaberError(f"{reference.label}: {error}") from error
 
     def _z_start(self, shape: LatentShape) -> Tensor | None:
         if self.start_frames is None:

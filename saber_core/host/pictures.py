@@ -1,7 +1,8 @@
 """The reference functions, over the host's IMAGE batches, with its progress bar and Cancel."""
 
+import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -11,36 +12,49 @@ import comfy.utils
 import folder_paths
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ..errors import SaberError
+from ..files import content_hash
 from ..model.family import MAX_REFERENCES, Family, check_limit
 from ..model.geometry import check_canvas
-from ..references.fit import CENTRED, Placement, fit, stacked, within
+from ..recent import Recent
+from ..references.cast import Character
+from ..references.fit import CENTRED, Placement, check_picture, fit, stacked, to_bytes, within
 from ..references.painted import read_reference, reference_size
 
 Item = TypeVar("Item")
+MAX_LOADED_PIXELS = 2_500_000
+"""Six times an 832x480 frame. Sixteen references of this size, and their cut-outs, take about 1 GB."""
 STRENGTHS = (0.01, 100.0)
 
 _padded = WeakIdKeyDictionary()
 """What each of Pad's results was made from, so that Encode References can fit it afresh at any size and fill."""
+_views: Recent[Tensor] = Recent(MAX_REFERENCES)
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    socket: str
+    socket: int
+    """A character's views count on from the node's last socket."""
+    label: str
+    """Where it came from, for people."""
     image: Tensor
     """`[H, W, 3]` or `[H, W, 4]`"""
     strength: float = 1.0
     placement: Placement = CENTRED
     placed: bool = False
     """Whether it went through Pad."""
+    character: str = ""
+    mention: int | None = None
+    """Which of the prompt's mentions is the first to point at it, counted from 0."""
 
     @property
     def caption(self) -> str:
         whole = ", whole picture" if self.image.shape[-1] == 3 else ""
-        return self.socket + whole + (f", strength {self.strength:g}" if self.strength != 1 else "")
+        return self.label + whole + (f", strength {self.strength:g}" if self.strength != 1 else "")
 
 
 def load(path: Path, max_pixels: int | None) -> Tensor:
@@ -64,16 +78,43 @@ def pad(images: Tensor, width: int, height: int, fill: float, placement: Placeme
     return fitted
 
 
-def gather(sockets: Mapping[str, Tensor | None], strengths: str, family: Family) -> list[Reference]:
-    """Every image in every socket. `sockets` are all of the node's, in order, with None where nothing arrives."""
-    family.check_count(sum(len(images) for images in sockets.values() if images is not None))
-    factors = _read_strengths(strengths)
+def gather(
+    sockets: Sequence[Tensor | None], characters: Sequence[Character], strengths: str, family: Family
+) -> list[Reference]:
+    """Every image in every socket, and then the characters' views. `sockets` are all the node's, in order."""
+    # Counted before a view is read, and again afterwards, since a file may hold several frames.
+    counts = {f"reference{index}": len(images) for index, images in enumerate(sockets) if images is not None}
+    counts |= {f"@{character.name}": len(character.views) for character in characters}
+    family.check_count(sum(counts.values()), ", ".join(f"{count} from {name}" for name, count in counts.items()))
     references = []
-    for (name, images), strength in zip(sockets.items(), factors, strict=True):
+    for index, (images, strength) in enumerate(zip(sockets, _read_strengths(strengths), strict=True)):
         if images is not None:
             source, placement = _padded.get(images, (images, CENTRED))
-            references += [Reference(name, image, strength, placement, source is not images) for image in source]
+            placed = source is not images
+            references += [Reference(index, f"reference{index}", one, strength, placement, placed) for one in source]
+    views = [(character.name, path) for character in characters for path in character.views]
+    for index, (name, path) in enumerate(views, start=len(sockets)):
+        references += [Reference(index, f"@{name}, {path.name}", one, character=name) for one in _view(name, path)]
+    family.check_count(len(references))
     return references
+
+
+def _view(character: str, path: Path) -> Tensor:
+    """As Load Reference gives it. The latest are kept, so that a new prompt decodes no file again."""
+    try:
+        return _views.get((path, content_hash(path)), lambda: load(path, MAX_LOADED_PIXELS))
+    except SaberError as error:
+        raise SaberError(f"@{character}: {error}") from None
+
+
+def to_png(image: Tensor) -> bytes:
+    """Without an alpha channel if it has no transparency."""
+    check_picture(image)
+    pixels = to_bytes(image.cpu())
+    is_opaque = (pixels[..., 3:] == 255).all()
+    file = io.BytesIO()
+    Image.fromarray(pixels[..., :3] if is_opaque else pixels).save(file, "png", compress_level=1)
+    return file.getvalue()
 
 
 def watched(items: Sequence[Item]) -> Iterator[Item]:

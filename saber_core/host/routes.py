@@ -1,4 +1,4 @@
-"""The pack's HTTP routes: a picture to click on, and what tells one version of a weights file from another."""
+"""The pack's HTTP routes: a picture to click on, the cast, and what tells versions of a weights file apart."""
 
 import asyncio
 import io
@@ -10,10 +10,12 @@ import folder_paths
 from aiohttp import web
 
 from ..errors import SaberError
-from ..files import sampled_hash
+from ..files import folded, sampled_hash
 from ..references.painted import read_reference, reference_size
+from .prompting import input_cast
 
 PREVIEW_PIXELS = 500_000
+SUGGESTIONS = 8
 WEIGHT_FOLDERS = {"checkpoints", "diffusion_models", "loras", "text_encoders", "vae", "unet_gguf", "clip_gguf"}
 
 
@@ -34,6 +36,7 @@ def add_routes(bundled: Mapping[str, Path]) -> None:
         return web.json_response({name: await asyncio.to_thread(sampled_hash, path) for name, path in files.items()})
 
     PromptServer.instance.routes.get("/saber/picture")(_picture)
+    PromptServer.instance.routes.get("/saber/cast")(_cast)
     PromptServer.instance.routes.get("/saber/weights")(weights)
 
 
@@ -44,6 +47,27 @@ def _files(names: Sequence[str], bundled: Mapping[str, Path]) -> dict[str, Path]
         listed = set(folder_paths.get_filename_list(folder)).intersection(names)
         files |= {name: Path(path) for name in listed if (path := folder_paths.get_full_path(folder, name))}
     return {name: files[name] for name in names if name in files}
+
+
+async def _cast(request: web.Request) -> web.Response:
+    """The first few characters whose names hold `search`, each with a picture that /saber/picture serves."""
+    return web.json_response(await asyncio.to_thread(_suggestions, folded(request.query.get("search", ""))))
+
+
+def _suggestions(search: str) -> list[dict[str, str]]:
+    cast = input_cast()
+    names = [name for name in cast.names() if search in folded(name)]
+    suggestions = []
+    for name in sorted(names, key=lambda name: not folded(name).startswith(search)):
+        try:
+            character = cast.find(name)
+        except (SaberError, OSError):  # Mentioning it says what is wrong.
+            continue
+        picture = character.views[0].relative_to(cast.folder.parent).as_posix()
+        suggestions.append({"name": name, "description": character.description, "picture": picture})
+        if len(suggestions) == SUGGESTIONS:
+            break
+    return suggestions
 
 
 async def _picture(request: web.Request) -> web.Response:

@@ -10,6 +10,12 @@ MAX_REFERENCES = 16
 HUB = "https://huggingface.co"
 WAN_UNIPC = "Wan's UniPC"
 """The solver in sampling/unipc.py, which is not among the host's."""
+WAN_NEGATIVE = (
+    "色调艳丽，过曝，静态，细节模糊不清，字幕，风格，作品，画作，画面，静止，整体发灰，"
+    "最差质量，低质量，JPEG压缩残留，丑陋的，残缺的，多余的手指，画得不好的手部，画得不好的脸部，"
+    "畸形的，毁容的，形态畸形的肢体，手指融合，静止不动的画面，杂乱的背景，三条腿，背景人很多，倒着走"
+)
+"""Wan's own setting, which the public models were tuned with."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,7 @@ class Settings:
     height: int = 480
     length: int = 81
     fps: int = 16
+    negative_prompt: str = WAN_NEGATIVE
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,8 @@ class Family:
     """Where its weights are published as single files that the host can load."""
     prompt_prefix: str = ""
     """What training put before every prompt."""
+    picture_word: str = ""
+    """With a number from 0, what its prompts call a picture. Most families' prompts only describe them."""
     max_references: int = MAX_REFERENCES
     channels: int = 16
     """Input channels of the DiT: 36 with the mask and `z_zero` channels."""
@@ -65,16 +74,22 @@ class Family:
     projected_guidance: bool = False
     experts: Experts | None = None
 
-    def check_count(self, count: int) -> None:
+    def picture_name(self, number: int) -> str:
+        return f"{self.picture_word}{number}"
+
+    def check_count(self, count: int, sources: str = "") -> None:
         if count == 0:
-            raise SaberError("references: none is connected, or all are muted. Connect a picture to reference0.")
-        check_limit(count, self.max_references, f" for the {self.name} family")
+            raise SaberError(
+                "references: none is connected, or all are muted. "
+                "Connect a picture to reference0, or mention a saved character."
+            )
+        check_limit(count, self.max_references, f" for the {self.name} family", sources)
 
 
-def check_limit(count: int, limit: int = MAX_REFERENCES, whose: str = "") -> None:
+def check_limit(count: int, limit: int = MAX_REFERENCES, whose: str = "", sources: str = "") -> None:
     if count > limit:
         raise SaberError(
-            f"references: got {count}, and the limit{whose} is {limit}. "
+            f"references: got {count}{sources and f' ({sources})'}, and the limit{whose} is {limit}. "
             "Each image of a batch and each frame of an animation counts as one. Remove some."
         )
 
@@ -106,6 +121,7 @@ BERNINI = Family(
         )
     ),
     prompt_prefix="You are a helpful assistant specialized in subject-to-video generation.",
+    picture_word="image",
     max_references=8,
     own_sizes=True,
     projected_guidance=True,
@@ -113,7 +129,7 @@ BERNINI = Family(
 )
 SKYREELS = Family(
     "skyreels",
-    Settings(8, 1.0, 1.0, width=1280, height=720, length=121, fps=24),
+    Settings(8, 1.0, 1.0, width=1280, height=720, length=121, fps=24, negative_prompt=""),
     file_name="skyreels.*(r2v|reference)",
     downloads=(
         f"{HUB}/Kijai/WanVideo_comfy_fp8_scaled/resolve/main/SkyReelsV3/"

@@ -3,13 +3,12 @@
 import math
 import os
 import re
-import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import SaberError
-from ..files import one_line, read_text
+from ..files import folded, one_line, read_text
 from ..references.files import SUFFIXES
 from ..tables import Columns, Row, ignored_columns, read_rows, resolve_path
 
@@ -95,7 +94,7 @@ def _walk(root: Path, ignored: Path | None, listed: Collection[Path]) -> Iterato
         visited.add(folder.resolve())
         folders[:] = sorted(name for name in folders if name[0] != "." and name.casefold() not in LITTER_FOLDERS)
         texts = {name for name in files if name.lower().endswith(".txt")}
-        folded_texts = {_folded(name): name for name in sorted(texts)}
+        folded_texts = {folded(name): name for name in sorted(texts)}
         for name in sorted(files):
             video = folder / name
             is_footage = VIDEO_NAME.fullmatch(name) or is_still(video)
@@ -111,7 +110,7 @@ def _caption_file(video: Path, texts: Collection[str], folded_texts: Mapping[str
     for name in names:
         if name in texts:
             return video.with_name(name)
-    for name in map(_folded, names):
+    for name in map(folded, names):
         if name in folded_texts:
             return video.with_name(folded_texts[name])
     return None
@@ -135,11 +134,6 @@ def _entry(name: str, video: Path, caption: str) -> Entry | Problem:
     if not video.is_file():
         return Problem(name, f"{video} does not exist. Paths start from the table's folder, or from --video-root.")
     return Entry(name, video, caption)
-
-
-def _folded(name: str) -> str:
-    """Windows ignores letter case, and macOS stores accents apart from their letters."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def report(problems: Sequence[Problem], usable: int, data: str, show: Callable[[str], None] = print) -> None:

@@ -9,9 +9,11 @@ from torch import Tensor
 
 from ..batch.jobs import Job, ReferenceFile, read_jobs
 from ..errors import SaberError
+from ..model.family import SABER
 from ..model.geometry import LATENT_CHANNELS, LatentShape, latent_shape, video_size
 from ..references.cutout import Found, Request, cut_out
 from ..references.fit import fit, to_bytes
+from ..references.mentions import Prompts, for_model
 from ..references.painted import is_painted, read_reference
 from .batches import Batch, collate
 from .config import TrainConfig
@@ -21,6 +23,8 @@ from .samples import Sample
 @dataclass(frozen=True)
 class SampleJob:
     job: Job
+    prompt: str
+    """As the model is told it."""
     shape: LatentShape
     references: Tensor
     """`[K, H, W, 4]` uint8"""
@@ -41,6 +45,7 @@ def read_sample_jobs(config: TrainConfig) -> list[SampleJob]:
     sample_jobs = []
     for job in file.jobs:
         size = job.numbers
+        prompt = for_model(Prompts(job.prompt, ""), range(len(job.pictures)), SABER).positive
         try:
             shape = latent_shape(
                 size["width"] or config.width, size["height"] or config.height, size["length"] or config.frames
@@ -48,7 +53,7 @@ def read_sample_jobs(config: TrainConfig) -> list[SampleJob]:
             pictures = [_fitted(picture, shape) for picture in job.pictures]
         except SaberError as error:
             raise SaberError(f"samples: {job.where}: {error}") from None
-        sample_jobs.append(SampleJob(job, shape, torch.from_numpy(np.stack(pictures))))
+        sample_jobs.append(SampleJob(job, prompt, shape, torch.from_numpy(np.stack(pictures))))
     return sample_jobs
 
 
@@ -59,5 +64,7 @@ def _fitted(picture: ReferenceFile, shape: LatentShape) -> np.ndarray:
     def no_segmenter(_: Tensor) -> Found:
         raise SaberError(f"{picture.path.name} has no transparency. Give a cut-out, or list it under scenes.")
 
-    request = Request("scene" if picture.scene else "subject", find=no_segmenter, painted=is_painted(picture.path))
+    request = Request(
+        "scene" if picture.scene or picture.prepared else "subject", find=no_segmenter, painted=is_painted(picture.path)
+    )
     return to_bytes(fit(cut_out(image, None, request)[0].image, width, height))

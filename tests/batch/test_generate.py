@@ -146,6 +146,27 @@ def test_a_rerun_makes_only_what_changed_and_loses_nothing(generate, server, tmp
     assert "1 made" in capsys.readouterr().out
 
 
+def test_changing_a_character_remakes_just_its_shots(generate, server, tmp_path, capsys):
+    (tmp_path / "cast").mkdir()
+    for name, colour in (("ann", "red"), ("bob", "blue")):
+        draw(tmp_path / "cast" / name / "1.png", colour)
+        (tmp_path / "cast" / name / "description.txt").write_text(f"a {colour} toy")
+    rows = "ann,@ann moving up", "bob,@bob moving up", "both,@bob and @ann"
+
+    def made(**options):
+        assert generate(*rows, header="id,prompt\n", **options) == 0
+        return sorted(re.findall(r"(\w+)\.mp4", capsys.readouterr().out))
+
+    assert made(flags=["--dry-run"]) == [] and made() == ["ann", "bob", "both"]
+    (last,) = call(server, "history?max_items=1").values()
+    assert any("Prompt: a blue toy and a red toy" in output.get("text", ()) for output in last["outputs"].values())
+    draw(tmp_path / "cast/ann/1.png", "yellow")
+    assert made() == ["ann", "both"]
+    (tmp_path / "cast/bob/description.txt").write_text("a blue ball")
+    assert made() == ["bob", "both"]
+    assert made(workflow=small("demo_character")) == ["ann", "bob", "both"]
+
+
 def test_jobs_go_to_the_servers_that_answer(generate, server, capsys):
     rows = [f"job{seed},a toy,red/toy.png,,{seed},," for seed in range(3)]
     with socket.socket() as closed:

@@ -9,7 +9,7 @@ from saber_r2v.saber_core.batch import graphs
 from saber_r2v.saber_core.batch.chains import UploadedReference, with_load_reference
 from saber_r2v.saber_core.batch.generate import FORMAT_1_WORKFLOWS
 from saber_r2v.saber_core.errors import SaberError
-from saber_r2v.saber_core.graph import H3, LOAD, PAD, SEGMENT
+from saber_r2v.saber_core.graph import ENCODE, H3, LOAD, PAD, SEGMENT
 
 RELEASED = json.loads(FORMAT_1_WORKFLOWS.read_text())
 NAMES = sorted(path.stem for path in graphs.SHIPPED.glob("*.json"))
@@ -32,7 +32,7 @@ def chains(graph):
     return found
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "demo_character"])
 @pytest.mark.parametrize("kinds", ["S", "B", "BSS", "SSSSSBB"])
 def test_a_job_replaces_every_picture_of_a_template(name, kinds):
     template = graphs.load_graph(name)
@@ -56,10 +56,9 @@ def test_a_job_replaces_every_picture_of_a_template(name, kinds):
     assert {(inputs["width"], inputs["height"]) for inputs in nodes(graph, PAD, *graphs.SOCKETS)} == {(64, 96)}
     encoder = nodes(graph, *graphs.SOCKETS)[0]
     assert encoder["length"] == 5
-    prefix = "You are a helpful assistant specialized in subject-to-video generation." * ("bernini" in name)
-    assert (
-        encoder["prompt"] if nodes(graph, H3) else graph[encoder["positive"][0]]["inputs"]["text"]
-    ) == prefix + "new"
+    prefix = "You are a helpful assistant specialized in subject-to-video generation." * (name == "stock_bernini")
+    text = encoder["prompt"] if nodes(graph, H3, ENCODE) else graph[encoder["positive"][0]]["inputs"]["text"]
+    assert text == prefix + "new"
     assert {node["inputs"][key] for node in graph.values() for key in node["inputs"] if key.endswith("seed")} == {9}
 
 
@@ -69,11 +68,22 @@ def test_a_row_sets_the_negative_prompt_sampler_inputs_marks_and_a_start_frame()
         graphs.load_graph("demo"), negative="no", start_frame="s.png", references=references, settings=settings
     )
     (encoder,), (sampler,) = nodes(graph, "SaberEncodeReferences"), nodes(graph, "SaberSampler")
-    assert graph[encoder["negative"][0]]["inputs"]["text"] == "no" and encoder["strengths"] == "2"
+    assert encoder["negative_prompt"] == "no" and encoder["strengths"] == "2"
     assert graph[encoder["start_frames"][0]]["inputs"] == {"image": "s.png"}
     assert (sampler["cfg"], sampler["speed"], nodes(graph, SEGMENT)[0]["points"]) == (2.5, "draft", "1,2")
     with pytest.raises(SaberError, match="has an input named speed"):
         graphs.fill(graphs.load_graph("stock_vace"), settings=settings)
+
+
+def test_every_shot_with_the_first_ones_prompt_gets_the_jobs():
+    graph = graphs.fill(graphs.load_graph("demo_continue"), prompt="new", references=[UploadedReference("a.png")])
+    assert [inputs["prompt"] for inputs in nodes(graph, ENCODE)] == ["new", "new"]
+
+
+@pytest.mark.parametrize("template", [RELEASED["demo"], graphs.load_graph("stock_bernini")])
+def test_a_workflow_with_text_nodes_refuses_mentions(template):
+    with pytest.raises(SaberError, match="cannot read @ mentions"):
+        graphs.fill(template, prompt="a cup @0")
 
 
 def test_load_image_gives_way_to_load_reference():

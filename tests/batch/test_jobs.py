@@ -139,3 +139,24 @@ def test_an_excel_file_reads_as_its_csv(jobs, tmp_path):
     file, plain = read_jobs(tmp_path / "jobs.xlsx"), jobs("prompt,references,seed\np,a.png,7\nq,a.png,8")
     assert [job.request() for job in file.jobs] == [job.request() for job in plain.jobs]
     assert "row 6: seed is '2027-04-08" in file.problems[0] and "format the cell as text" in file.problems[0]
+
+
+def test_a_row_needs_only_a_prompt_that_mentions_the_cast_beside_its_file(jobs, tmp_path):
+    for name, mode in (("robot/1.png", "RGBA"), ("robot/2.png", "RGBA"), ("kitchen/1.png", "RGB")):
+        (tmp_path / "cast" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new(mode, (8, 8), "red").save(tmp_path / "cast" / name)
+    (tmp_path / "cast/robot/description.txt").write_text("a blue robot")
+    file = jobs(
+        "prompt,references\n@robot in the @kitchen,\n@Robot holds a cup @0,a.png\n@robt,\n@robot and a cup @1,a.png"
+    )
+    assert [job.prompt for job in file.jobs] == [
+        "a blue robot @0 @1 in the kitchen @2",
+        "a blue robot @1 @2 holds a cup @0",
+    ]
+    assert [(picture.scene, picture.prepared) for picture in file.jobs[0].pictures] == [
+        (False, True),
+        (False, True),
+        (True, True),
+    ]
+    unknown, empty = file.problems
+    assert "line 4: there is no character named @robt" in unknown and "line 5: the prompt mentions @1" in empty

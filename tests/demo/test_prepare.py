@@ -56,3 +56,21 @@ def test_what_the_demo_cannot_do_gets_a_message(words, colours, changes, cause):
 def test_any_negative_prompt_runs():
     negative = graph.prompt("blurry, two heads, a cat chasing a dog, 静态")
     assert encode("a cup", [RED], negative=negative).negative[0][0].isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("words", "left", "right"),
+    [
+        ("@ball on the left and @toy on the right", RED, BLUE),
+        ("@ball on the right and @toy on the left", BLUE, RED),
+        ("@toy on the left and a thing @0 on the right", BLUE, GREEN),
+    ],
+)
+def test_the_demo_draws_saved_characters_where_the_prompt_puts_them(cast, words, left, right):
+    model, _, vae = SaberLoadDemo.execute().args
+    graph.save_character("ball", "a ball", disc(RED))
+    graph.save_character("toy", "a toy", disc(BLUE), disc(BLUE))
+    sockets = [disc(GREEN)] if "@0" in words else []
+    encoded = graph.encode_text(model, f"{words}, standing still, on snow", sockets, vae, width=96, height=96, length=0)
+    frame = vae.decode(graph.sample(model, encoded, **graph.OWN | {"steps": 6}))[0, 8]
+    assert graph.gap(frame[48, [24, 72]], torch.tensor([left, right])) < 0.15

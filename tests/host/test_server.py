@@ -98,6 +98,21 @@ def test_segment_runs_without_a_model_and_shows_its_result(server):
     assert all(outputs[key_of(graph, kind)]["images"] for kind in wanted[2:])
 
 
+def test_a_saved_character_serves_another_workflow_and_a_change_to_its_files_reruns_that(server):
+    saving = graphs.fill(graphs.load_graph("demo_character"), width=64, height=64, length=5, settings={"steps": 1})
+    inputs_of(saving, "SaberSaveCharacter")["name"] = "tin"
+    using = graphs.fill(small(steps=1), prompt="@tin moving up")
+    del inputs_of(using, "SaberEncodeReferences")["references.reference0"]
+
+    def prompt_of(graph):
+        return Client(server.url).run(graph)[key_of(graph, "SaberEncodeReferences")]["text"][3]
+
+    assert prompt_of(saving) == "Prompt: a blue toy robot turning around, on sand"
+    assert prompt_of(using) == "Prompt: a blue toy robot moving up"
+    (server.base / "input/cast/tin/description.txt").write_text("a tin toy")
+    assert prompt_of(using) == "Prompt: a tin toy moving up"
+
+
 def test_the_node_contract_and_its_tooltips(server):
     contract = {
         "SaberLoadModel": ("model_name family adapter_name weight_dtype ignore_name", "MODEL"),
@@ -108,9 +123,11 @@ def test_the_node_contract_and_its_tooltips(server):
         "SaberSegmentReference": ("image mode mask mask_marks segmenter points box split", "IMAGE MASK"),
         "SaberPadReference": ("image width height crop_to_subject scale fill position pad", "IMAGE MASK"),
         "SaberEncodeReferences": (
-            "model positive negative vae width height length batch_size references start_frames strengths",
-            "CONDITIONING CONDITIONING LATENT IMAGE FLOAT",
+            "model positive negative vae width height length batch_size references start_frames strengths "
+            "clip prompt negative_prompt",
+            "CONDITIONING CONDITIONING LATENT IMAGE FLOAT STRING",
         ),
+        "SaberSaveCharacter": ("name description views", "STRING"),
         "SaberSampler": (
             "model positive negative latent_image seed steps cfg reference_cfg shift sampler_name scheduler "
             "denoise speed low_noise_model",

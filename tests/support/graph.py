@@ -9,6 +9,7 @@ import pytest
 import torch
 from comfy.ldm.wan.model import WanModel
 
+from saber_r2v.nodes.cast import SaberSaveCharacter
 from saber_r2v.nodes.encoding import SaberEncodeReferences
 from saber_r2v.nodes.loaders import SaberLoadModel
 from saber_r2v.nodes.sampling import SaberSampler
@@ -76,6 +77,8 @@ class Encoded:
     sheet: torch.Tensor
     fps: float
     latents: list
+    prompt: str
+    said: list
 
 
 def encode(model, references=None, vae=None, **changes):
@@ -90,7 +93,18 @@ def encode(model, references=None, vae=None, **changes):
         "references": {f"reference{index}": image for index, image in enumerate(references)},
     }
     result = SaberEncodeReferences.execute(model=model, vae=vae or shared_vae(), **inputs | changes)
-    return Encoded(result[0], result[1], result[2][0], result[3], result[4], result[2])
+    return Encoded(result[0], result[1], result[2][0], result[3], result[4], result[2], result[5], result.ui["text"])
+
+
+def encode_text(model, words, references=(), vae=None, clip=None, **changes):
+    """As `encode`, with the node writing the prompts."""
+    typed = {"clip": clip or load_text_encoder(), "prompt": words, "positive": None, "negative": None}
+    return encode(model, references, vae, **typed | changes)
+
+
+def save_character(name, description, *views):
+    sockets = {f"view{index}": view for index, view in enumerate(views)}
+    return SaberSaveCharacter.execute(name, description, sockets)
 
 
 def sample(model, encoded=None, **changes):

@@ -20,6 +20,7 @@ from saber_r2v.saber_core.demo.build.clips import ProceduralClips
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.host import latents, wan
 from saber_r2v.saber_core.host.patch import family_of
+from saber_r2v.saber_core.launch.paths import PACK
 from saber_r2v.saber_core.model.checkpoint import family_in, read_metadata
 from saber_r2v.saber_core.model.geometry import token_count
 from saber_r2v.saber_core.sampling.schedule import shifted
@@ -28,6 +29,7 @@ from saber_r2v.saber_core.training.batches import Batches, collate
 from saber_r2v.saber_core.training.config import TrainConfig
 from saber_r2v.saber_core.training.network import SaberNetwork
 from saber_r2v.saber_core.training.objective import Objective
+from saber_r2v.saber_core.training.sample_jobs import read_sample_jobs
 from saber_r2v.saber_core.training.samples import Sample
 from support import footage, graph, weights
 from support.graph import gap
@@ -283,3 +285,13 @@ def test_full_size_training_on_a_cpu_must_be_asked_for(models, data, tmp_path, m
         footage.train(footage.tiny(models, data, tmp_path))
     assert "Training on the CPU" in capsys.readouterr().out
     assert footage.train(footage.tiny(models, data, tmp_path, allow_cpu=True, steps=1)).exists()
+
+
+def test_a_sample_job_that_mentions_a_character_is_the_job_that_lists_its_picture(tmp_path):
+    (tmp_path / "cast/bot").mkdir(parents=True)
+    shutil.copy(PACK / "samples/saber_robot_front.png", tmp_path / "cast/bot/front.png")
+    (tmp_path / "cast/bot/description.txt").write_text("a blue robot")
+    (tmp_path / "jobs.csv").write_text("prompt,references\n@bot moving up,\na blue robot moving up,cast/bot/front.png")
+    mentioned, listed = read_sample_jobs(TrainConfig(samples=str(tmp_path / "jobs.csv"), width=64, height=64))
+    assert mentioned.prompt == listed.prompt == "a blue robot moving up"
+    assert torch.equal(mentioned.references, listed.references)

@@ -165,6 +165,30 @@ def test_the_mask_editor_gives_the_painted_part(page, server, kind):
     assert 50 < len(painted) < 10_000 and (painted[:, 0] > 240).all() and (painted[:, 2] < 15).all()
 
 
+def test_typing_an_at_sign_offers_the_cast_with_thumbnails(page, server):
+    for name in ("zeb", "zoe"):
+        (folder := server.base / "input/cast" / name).mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (30, 20), "red").save(folder / "1.png")
+        (folder / "description.txt").write_text("a <b>cup</b>")
+    browser.open_template(page, "demo")
+    is_vue = page.evaluate("LiteGraph.vueNodesMode")
+    box = page.get_by_label("prompt", exact=True) if is_vue else page.get_by_placeholder("Type @ for")
+    options = page.get_by_role("listbox", name="The cast").get_by_role("option")
+    box.fill("")
+    box.press_sequentially("me@z")
+    box.press_sequentially(" @z")
+    expect(options).to_have_text(["@zeba <b>cup</b>", "@zoea <b>cup</b>"])
+    expect(options.first.locator("img")).to_have_js_property("naturalWidth", 30)
+    box.press("ArrowDown")
+    box.press("Enter")
+    box.press_sequentially("and @ze")
+    expect(options).to_have_count(1)
+    options.click()
+    expect(options).to_have_count(0)
+    exported = page.evaluate("async () => Object.values((await app.graphToPrompt()).output).map(n => n.inputs.prompt)")
+    assert "me@z @zoe and @zeb " in exported
+
+
 @pytest.mark.parametrize(("typed", "kept"), [("0", 0), ("80", 81)])
 def test_a_typed_length_snaps_to_whole_latent_frames_but_0_stays(page, typed, kept):
     length = "app.graph.nodes[0].widgets.find(widget => widget.name === 'length')"

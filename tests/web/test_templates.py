@@ -13,13 +13,14 @@ from saber_r2v.saber_core.demo import settings as demo_settings
 from saber_r2v.saber_core.launch.paths import PACK
 from saber_r2v.saber_core.launch.server import PACK_NAME
 from saber_r2v.tools import browser
-from saber_r2v.tools.workflows.templates import TEMPLATES
+from saber_r2v.tools.workflows.templates import FIRST_CHOICE, TEMPLATES
 from support.browser import layout_faults
 from support.server import saved_video
 
 EVERY = [template.name for template in TEMPLATES]
 DEMOS = [template.name for template in TEMPLATES if template.is_demo]
 ENCODE = "app.graph.findNodesByType('SaberEncodeReferences')[0]"
+PROMPT = f"{ENCODE}.widgets.find(w => w.name === 'prompt')"
 FEW_STEPS = "app.graph.findNodesByType('SaberSampler').forEach(n => n.widgets.find(w => w.name === 'steps').value = 2)"
 PREVIEWING = ["SaberSegmentReference", "SaberPadReference", "SaberEncodeReferences"]
 
@@ -30,6 +31,12 @@ expect.set_options(timeout=browser.PATIENCE_MS)
 def page(server):
     with browser.web_ui(server.url, 1440, 790) as page:
         yield page
+
+
+def open_two_views(page):
+    browser.open_template(page, "demo_multi_subject")
+    page.evaluate("app.graph.findNodeByTitle('Reference 0').widgets[0].value = 'saber_robot_back.png'")
+    page.evaluate(f"{PROMPT}.value = 'a robot turning around, on sand'")
 
 
 def exported(page):
@@ -61,14 +68,16 @@ def test_the_template_browser_lists_each_template_with_its_thumbnail_and_opens_o
     page.get_by_role("button", name="Templates").first.click()
     dialog = page.get_by_role("dialog")
     dialog.get_by_text(PACK_NAME, exact=True).first.click()
+    first = dialog.get_by_test_id(re.compile("^template-workflow-")).first
+    expect(first).to_have_attribute("data-testid", f"template-workflow-{FIRST_CHOICE}")
     for name in EVERY:
         card = dialog.get_by_test_id(f"template-workflow-{name}")
         card.scroll_into_view_if_needed()
         expect(card.locator("img").first).to_have_js_property("naturalWidth", 512)
-    dialog.get_by_test_id("template-workflow-demo_scene").click()
-    page.wait_for_function("app.graph.nodes.some(node => node.title === 'Reference 2')")
+    dialog.get_by_test_id("template-workflow-demo_multi_subject").click()
+    page.wait_for_function("app.graph.nodes.some(node => node.title === 'Reference 1')")
     expect(dialog).to_be_hidden()
-    assert exported(page) == graphs.load_graph("demo_scene")
+    assert exported(page) == graphs.load_graph("demo_multi_subject")
     assert_the_note_is_readable(page)
 
 
@@ -89,10 +98,11 @@ def test_a_template_opens_whole_and_tidy_and_exports_its_api_twin(page, name):
 def test_a_demo_template_runs_and_shows_its_previews_and_video_without_overlap(page, name):
     browser.open_template(page, name)
     # A space changes no word, and keeps the server from answering with what another test left in its cache.
-    page.evaluate("app.graph.findNodeByTitle('Positive Prompt').widgets[0].value += ' '")
+    page.evaluate(f"{ENCODE}.widgets.find(w => w.name === 'negative_prompt').value += ' '")
     page.evaluate(FEW_STEPS)
     browser.run_graph(page)
     assert browser.wait_for_video(page) == pytest.approx((29 if name == "demo_continue" else 17) / 8, abs=0.01)
+    expect(page.locator(".dom-widget video")).to_be_in_viewport(ratio=1)
     # The UI loads a preview only when it draws the node.
     page.evaluate("app.graph.nodes.forEach(node => (app.canvas.centerOnNode(node), app.canvas.draw(true, true)))")
     shown = "kinds => app.graph.nodes.every(node => !kinds.includes(node.type) || node.imgs?.[0].naturalWidth)"
@@ -103,7 +113,7 @@ def test_a_demo_template_runs_and_shows_its_previews_and_video_without_overlap(p
 def test_muting_a_loader_switches_its_reference_off(page, server):
     def sheet_after(change):
         """What the model was shown. The videos cannot be compared: x264 does not encode the same way twice."""
-        browser.open_template(page, "demo_multi_view")
+        open_two_views(page)
         page.evaluate(FEW_STEPS)
         change()
         outputs = outputs_of_a_run(page, server)
@@ -113,7 +123,7 @@ def test_muting_a_loader_switches_its_reference_off(page, server):
             return sheet.tobytes()
 
     def mute():
-        page.evaluate("app.canvas.selectNode(app.graph.findNodeByTitle('Reference 2'))")
+        page.evaluate("app.canvas.selectNode(app.graph.findNodeByTitle('Reference 1'))")
         page.locator("#graph-canvas").press("Control+m")
 
     muted = sheet_after(mute)
@@ -123,7 +133,7 @@ def test_muting_a_loader_switches_its_reference_off(page, server):
 
 def test_every_node_has_a_help_page_where_the_ui_looks_for_it(page, server):
     kinds = page.evaluate("Object.keys(LiteGraph.registered_node_types).filter(kind => kind.startsWith('Saber'))")
-    assert len(kinds) == 9
+    assert len(kinds) == 10
     for kind in kinds:
         reply = page.request.get(f"{server.url}/extensions/{PACK_NAME}/docs/{kind}.md")
         assert reply.ok, kind
@@ -139,7 +149,7 @@ def test_the_address_that_serve_prints_opens_the_demo(page, server):
 
 
 def test_an_error_shows_our_sentence_at_once(page):
-    browser.open_template(page, "demo_multi_view")
+    open_two_views(page)
     page.evaluate(f"{ENCODE}.widgets.find(w => w.name === 'strengths').value = 'much'")
     failure = page.evaluate("""() => new Promise(resolve => {
         app.api.addEventListener("execution_error", event => resolve(event.detail), {once: true});
@@ -176,7 +186,7 @@ def test_a_workflow_saved_with_the_first_release_keeps_its_values(page):
 
 def test_the_sheet_never_shows_an_earlier_picture(page):
     def sheet_of(file):
-        page.evaluate("file => app.graph.findNodeByTitle('Reference 2').widgets[0].value = file", file)
+        page.evaluate("file => app.graph.findNodeByTitle('Reference 1').widgets[0].value = file", file)
         page.wait_for_function(f"!{ENCODE}.imgs?.length")
         browser.run_graph(page)
         page.evaluate(f"app.canvas.centerOnNode({ENCODE})")
@@ -184,7 +194,7 @@ def test_the_sheet_never_shows_an_earlier_picture(page):
         page.evaluate("app.canvas.centerOnNode(app.graph.findNodesByType('SaberSegmentReference')[1])")
         return page.request.get(shown).body()
 
-    browser.open_template(page, "demo_multi_view")
+    open_two_views(page)
     page.evaluate(FEW_STEPS)
     back, front, cached = (sheet_of(f"saber_robot_{view}.png") for view in ("back", "front", "back"))
     assert back == cached != front

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 
 import pytest
 import requests
@@ -50,6 +51,8 @@ def on_small_weights(graph):
             node.update(class_type="SaberLoadDemo", inputs={})
         if node["class_type"] == "CLIPTextEncode":
             node["inputs"].update(clip=[node["inputs"]["clip"][0], 1], text="")
+        if node["class_type"] == "SaberEncodeReferences" and "clip" in node["inputs"]:
+            node["inputs"]["clip"] = [node["inputs"]["clip"][0], 1]
         if node["class_type"] == "LoadBackgroundRemovalModel":
             node.update(class_type="SaberLoadSAM", inputs={"sam_name": sam.FILE_NAME})
         if node["class_type"] == "ImageScale":
@@ -118,9 +121,22 @@ def test_a_template_leaves_the_settings_to_its_model_but_for_those_that_it_is_ab
     assert typed == on_purpose.get(template.name, set())
 
 
-@pytest.mark.parametrize("name", ["skyreels_v3_14b_multi_subject", "phantom_14b_multi_view", "demo_multi_view"])
+@pytest.mark.parametrize("name", ["skyreels_v3_14b_multi_subject", "phantom_14b_lightx2v_draft", "demo_character"])
 def test_a_template_that_cuts_nothing_out_needs_no_sam(name):
     assert sam.FILE_NAME not in (write.FOLDER / f"{name}.json").read_text("utf-8")
+
+
+@EVERY
+def test_our_templates_write_their_own_prompts_and_mention_every_socket(template):
+    graph = graphs.load_graph(template.name)
+    kinds = [node["class_type"] for node in graph.values()]
+    assert template.name.startswith("stock") or "CLIPTextEncode" not in kinds
+    for inputs in (node["inputs"] for node in graph.values() if node["class_type"] == "SaberEncodeReferences"):
+        sockets = [name.removeprefix("references.reference") for name in inputs if name.startswith("references.")]
+        assert re.findall(r"@(\d)", json.dumps(graph)) == sockets
+    if template.name.startswith("saber_adapter"):
+        method = {"LoadModel", "SegmentReference", "PadReference", "EncodeReferences", "Sampler"}
+        assert method <= {kind.removeprefix("Saber") for kind in kinds}
 
 
 def test_other_weights_in_a_template_bring_their_own_settings(server):

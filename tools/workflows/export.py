@@ -7,7 +7,7 @@ from .layout import Box, arrange
 from .schema import Shape, Socket
 
 Json = dict[str, Any]
-OPENING_VIEW = {"scale": 0.8, "offset": [100, 130]}
+OPENING_VIEW = {"scale": 0.75, "offset": [100, 125]}
 """Large enough for the UI to draw text, with the note clear of its menus. web/saber.js applies it."""
 
 

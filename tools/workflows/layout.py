@@ -11,25 +11,29 @@ GAP, GROUP_TITLE = 24, 44
 
 WIDTH = 290
 WIDTHS = {
-    NOTE: 480,
+    NOTE: 520,
     "SaberSegmentReference": 320,
     "CLIPTextEncode": 320,
-    "SaveVideo": 360,
+    "SaberEncodeReferences": 400,
+    "SaveVideo": 320,
     "VAEDecode": 220,
     "CreateVideo": 220,
 }
 LOADER_WIDTH = 400  # room for a file's name
 # Room under the widgets for text, a picture or a player.
 ROOM = {
-    NOTE: 400,
+    NOTE: 250,
     "CLIPTextEncode": 90,
-    "SaberEncodeReferences": 340,
+    "SaberEncodeReferences": 500,
+    "SaberSaveCharacter": 150,
+    "StringConcatenate": 120,
+    "PrimitiveStringMultiline": 90,
     "SaberSampler": 300,
     "SaberLoadModel": 70,
     "MiniMaxH3ReferenceToVideo": 120,
     "SamplerCustomAdvanced": 220,
     "KSampler": 220,
-    "SaveVideo": 360,
+    "SaveVideo": 310,
 }
 # The nodes that prepare one reference stand in a row, so they share a height.
 REFERENCE_HEIGHT = 660

@@ -30,25 +30,12 @@ class Models:
         return cls([*loaders, segmenter], model, clip, vae, segmenter[0])
 
 
-@dataclass(frozen=True)
-class PromptNodes:
-    positive: Node
-    negative: Node
-
-    @classmethod
-    def of(cls, models: Models, positive: str, negative: str) -> "PromptNodes":
-        return cls(
-            Node("CLIPTextEncode", "Positive Prompt", clip=models.clip, text=positive),
-            Node("CLIPTextEncode", "Negative Prompt", clip=models.clip, text=negative),
-        )
-
-    @property
-    def nodes(self) -> list[Node]:
-        return [self.positive, self.negative]
-
-    @property
-    def wires(self) -> dict[str, Output]:
-        return {"positive": self.positive[0], "negative": self.negative[0]}
+def text_nodes(models: Models, positive: str, negative: str) -> dict[str, Node]:
+    """For a stock node, by the inputs that they feed."""
+    return {
+        "positive": Node("CLIPTextEncode", "Positive Prompt", clip=models.clip, text=positive),
+        "negative": Node("CLIPTextEncode", "Negative Prompt", clip=models.clip, text=negative),
+    }
 
 
 def reference_rows(
@@ -56,7 +43,7 @@ def reference_rows(
 ) -> list[list[Node]]:
     """For each picture: Load Reference, Segment Reference in `mode` and, where `pad` is given, Pad/Resize."""
     rows = []
-    for number, picture in enumerate(pictures, 1):
+    for number, picture in enumerate(pictures):
         load = Node("SaberLoadReference", f"Reference {number}", image=picture.file)
         how: dict[str, Any] = {"mode": "scene" if picture.is_scene else mode}
         if models.segmenter and not picture.is_scene:
@@ -79,13 +66,12 @@ def conditioned(node: Node) -> dict[str, Output]:
 
 
 def saber_sampling(
-    models: Models, prompt: PromptNodes, rows: list[list[Node]], seed: int, length: int = 0, **changes: Any
+    models: Models, prompt: str | Output, rows: list[list[Node]], seed: int, length: int = 0, **changes: Any
 ) -> list[Node]:
     """Encode References and the sampler, at the model's own settings. `changes` are for the sampler."""
+    loaded = {"model": models.model, "clip": models.clip, "vae": models.vae}
     references = sockets("references.reference", rows)
-    encode = Node(
-        "SaberEncodeReferences", model=models.model, vae=models.vae, **prompt.wires, **references, length=length
-    )
+    encode = Node("SaberEncodeReferences", **loaded, **references, prompt=prompt, length=length)
     return [encode, Node("SaberSampler", model=models.model, **conditioned(encode), seed=seed, **changes)]
 
 
@@ -95,8 +81,9 @@ class Page:
     title: str
     note: str
     models: Models
-    texts: list[Node]
     rows: list[list[Node]]
+    texts: Sequence[Node] = ()
+    """The nodes that hold the prompt, if the first step does not."""
 
     def decoding(self, steps: list[Node], fps: int | None = None) -> Template:
         """`steps` runs from the conditioning node, which knows the frame rate if it is ours, to the last latent."""
@@ -107,12 +94,13 @@ class Page:
         """The whole page. `finish` ends in Create Video."""
         save = Node("SaveVideo", video=finish[-1][0], filename_prefix=f"video/{self.name}")
         about = Group("About", GREY, [[Node(NOTE, "Read Me", text=f"### {self.title}\n\n{self.note}")]])
-        texts = [Group("Prompt", GREEN, [self.texts])] if self.texts else []
-        loaders = Group("Models", BLUE, _columns(self.models.nodes))
+        result = Group("Video", RED, [[save]])
+        prompt = Group("Prompt", GREEN, [list(self.texts) or steps[:1]])
         references = Group("References", AMBER, [[node] for row in self.rows for node in row])
-        generate = Group("Generate", PURPLE, [steps[:1], *_columns(steps[1:])])
-        result = Group("Video", RED, [finish, [save]])
-        return Template(self.name, self.title, [[[about, *texts], [loaders]], [[references], [generate, result]]])
+        loaders = Group("Models", BLUE, _columns(self.models.nodes))
+        generate = Group("Generate", PURPLE, [*_columns(steps if self.texts else steps[1:]), finish])
+        # A template opens at its top left, where the note, the video, the prompt and the first picture are.
+        return Template(self.name, self.title, [[[about], [result]], [[prompt]], [[references], [loaders, generate]]])
 
 
 def _columns(nodes: list[Node]) -> list[list[Node]]:

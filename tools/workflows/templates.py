@@ -7,9 +7,9 @@ from ...saber_core.model import family
 from . import downloads as files
 from . import examples
 from .downloads import SAM
-from .examples import IN_A_SCENE, ONE_SUBJECT, THREE_SUBJECTS, TWO_VIEWS, WAN_NEGATIVE, Example
-from .graph import Download, NewEachRun, Node, Template
-from .parts import Models, Page, PromptNodes, conditioned, reference_rows, saber_sampling, sockets
+from .examples import IN_A_SCENE, ONE_SUBJECT, THREE_SUBJECTS, Example
+from .graph import Download, NewEachRun, Node, Output, Template
+from .parts import Models, Page, conditioned, reference_rows, saber_sampling, sockets, text_nodes
 
 SEED = NewEachRun(0)
 FIRST_CHOICE = "bernini_1.3b_multi_subject_start_here"
@@ -26,13 +26,12 @@ DEMO_NOTE = (
 class Weights:
     title: str
     file: Download
-    family: family.Family
     note: str
     mode: str
     """How Segment Reference prepares a subject."""
-    negative: str = WAN_NEGATIVE
-    naming: str = ""
     adapter: str = "none"
+    pad: dict[str, Any] | None = None
+    """The inputs of a Pad/Resize Reference after each Segment Reference."""
 
     def loader(self, file: Download | None = None, title: str | None = None) -> Node:
         return Node("SaberLoadModel", title, model_name=file or self.file, adapter_name=self.adapter)
@@ -46,18 +45,13 @@ WHOLE = (
     "Its authors give it whole photos, so Segment Reference is set to `scene`. To crop one, connect a Load SAM and "
     "choose `box` or `subject`."
 )
-BERNINI_TIPS = (
-    "Keep the prompt's first sentence, and call the references `image0`, `image1` and so on. Each is cropped to a box "
-    f"round its subject. {CLICK}"
-)
+BERNINI_TIPS = f"Each picture is cropped to a box round its subject. {CLICK}"
 BERNINI = Weights(
     "Bernini-R 1.3B",
     files.BERNINI,
-    family.BERNINI,
     f"{public('Bernini-R 1.3B')} It fits a small card: load your photos, describe them, and press Run."
     f"\n\n{BERNINI_TIPS}",
     "box",
-    naming=" from image{}",
 )
 BERNINI_14B = replace(
     BERNINI,
@@ -68,16 +62,13 @@ BERNINI_14B = replace(
 SKYREELS = Weights(
     "SkyReels-V3 14B",
     files.SKYREELS,
-    family.SKYREELS,
-    f"{public('SkyReels-V3 R2V 14B')} It takes up to four references, and 8 passes. The negative prompt is unused."
-    f"\n\n{WHOLE}",
+    f"{public('SkyReels-V3 R2V 14B')} It takes up to four references, and 8 passes. This template also runs "
+    f"[Phantom 14B]({files.PHANTOM.url}) and [Phantom 1.3B]({files.PHANTOM_SMALL.url}).\n\n{WHOLE}",
     "scene",
-    negative="",
 )
 REFALIGN = Weights(
     "RefAlign 1.3B",
     files.REFALIGN,
-    family.REFALIGN,
     f"{public('RefAlign 1.3B')} Rename the file that you download to `{files.REFALIGN.name}`."
     "\n\nAs its authors do, BiRefNet cuts out each subject. To correct one by clicking, use Load SAM in its place.",
     "subject",
@@ -85,34 +76,43 @@ REFALIGN = Weights(
 PHANTOM = Weights(
     "Phantom 14B",
     files.PHANTOM,
-    family.PHANTOM,
-    f"{public('Phantom-Wan 14B')} It takes up to four references. For a smaller card, choose "
-    f"[Phantom-Wan 1.3B]({files.PHANTOM_SMALL.url}).\n\n{WHOLE}",
+    f"{public('Phantom-Wan 14B')} It takes up to four references.\n\n{WHOLE}",
     "scene",
 )
 SABER = Weights(
     "Your Saber adapter on Wan 1.3B",
     files.T2V,
-    family.SABER,
     f"**This runs an adapter that you train**, on Wan 2.1 T2V 1.3B: copy the `{files.ADAPTER}` that `saber train` "
     f"writes into `models/loras`. For weights that you can download, open `{FIRST_CHOICE}`.\n\n{CLICK}",
     "subject",
     adapter=files.ADAPTER,
+    pad={"fill": "grey"},
 )
 
 
-def demo_page(name: str, example: Example, with_sam: bool = True) -> tuple[Page, PromptNodes]:
+def demo_page(name: str, example: Example, with_sam: bool = True) -> Page:
     loader, note = Node("SaberLoadDemo"), DEMO_NOTE.format(tip=example.tip)
     segmenter = Node("SaberLoadSAM", sam_name=SAM) if with_sam else None
     note += f"\n\n{SAVE_SAM if with_sam else 'These pictures are cut-outs. For a photo, connect a Load SAM.'}"
     models = Models.of([loader], loader[0], loader[1], loader[2], segmenter)
-    prompt, rows = PromptNodes.of(models, example.text, ""), reference_rows(example.pictures, models)
-    return Page(name, f"Demo model: {example.title}", note, models, prompt.nodes, rows), prompt
+    return Page(name, f"Demo model: {example.title}", note, models, reference_rows(example.pictures, models))
 
 
-def demo(name: str, example: Example, with_sam: bool = True) -> Template:
-    page, prompt = demo_page(name, example, with_sam)
-    return page.decoding(saber_sampling(page.models, prompt, page.rows, seed=0))
+def demo(name: str, example: Example) -> Template:
+    page = demo_page(name, example)
+    return page.decoding(saber_sampling(page.models, example.text, page.rows, seed=0))
+
+
+def demo_character(name: str) -> Template:
+    tip = (
+        "Save Character keeps both views as `@robot`. From then on, type `@robot` in any workflow's prompt, with no "
+        "picture connected. Here the mention is wired into the prompt, so that the video waits for the saving."
+    )
+    example = Example("a saved character", [examples.FRONT, examples.BACK], "turning around, on sand", tip)
+    page = demo_page(name, example, with_sam=False)
+    save = Node("SaberSaveCharacter", name="robot", description="a blue toy robot", **sockets("views.view", page.rows))
+    prompt = Node("StringConcatenate", "Prompt", string_a=save[0], string_b=example.text, delimiter=" ")
+    return replace(page, texts=[save, prompt]).decoding(saber_sampling(page.models, prompt[0], [], seed=0))
 
 
 def demo_continue(name: str) -> Template:
@@ -120,12 +120,14 @@ def demo_continue(name: str) -> Template:
         "The second shot begins with the first one's last five frames, as `start_frames`, and has the same reference. "
         "This small model can only go on with the same motion."
     )
-    page, prompt = demo_page(name, Example("a shot, continued", [examples.FRONT], "a robot moving right, on sand", tip))
+    example = Example("a shot, continued", [examples.FRONT], "a robot @0 moving right, on sand", tip)
+    prompt = Node("PrimitiveStringMultiline", "Prompt", value=example.text)
+    page = replace(demo_page(name, example), texts=[prompt])
     models = page.models
-    first = saber_sampling(models, prompt, page.rows, seed=0)
+    first = saber_sampling(models, prompt[0], page.rows, seed=0)
     opening = Node("VAEDecode", samples=first[-1][0], vae=models.vae)
     last_five = Node("ImageFromBatch", "Last Five Frames", image=opening[0], batch_index=-5, length=5)
-    second = saber_sampling(models, prompt, page.rows, seed=0)
+    second = saber_sampling(models, prompt[0], page.rows, seed=0)
     second[0].inputs["start_frames"] = last_five[0]
     decode = Node("VAEDecode", samples=second[-1][0], vae=models.vae)
     new = Node("ImageFromBatch", "New Frames", image=decode[0], batch_index=5, length=4096)
@@ -134,7 +136,7 @@ def demo_continue(name: str) -> Template:
     return page.assemble([*first, opening, last_five, *second], finish)
 
 
-def wan_page(name: str, weights: Weights, example: Example, *model: Node, pad: Any = None) -> tuple[Page, PromptNodes]:
+def wan_page(name: str, weights: Weights, example: Example, *model: Node) -> Page:
     """`model` is a loader and what patches it."""
     clip, vae = Node("CLIPLoader", clip_name=files.UMT5, type="wan"), Node("VAELoader", vae_name=files.VAE)
     note = f"{weights.note}\n\n{example.tip}"
@@ -144,14 +146,13 @@ def wan_page(name: str, weights: Weights, example: Example, *model: Node, pad: A
     elif weights.mode != "scene":
         segmenter, note = Node("SaberLoadSAM", sam_name=SAM), f"{note}\n\n{SAVE_SAM}"
     models = Models.of([*model, clip, vae], model[-1][0], clip[0], vae[0], segmenter)
-    prompt = PromptNodes.of(models, weights.family.prompt_prefix + example.prompt(weights.naming), weights.negative)
-    rows = reference_rows(example.pictures, models, weights.mode, pad)
-    return Page(name, f"{weights.title}: {example.title}", note, models, prompt.nodes, rows), prompt
+    rows = reference_rows(example.pictures, models, weights.mode, weights.pad)
+    return Page(name, f"{weights.title}: {example.title}", note, models, rows)
 
 
 def full_size(name: str, weights: Weights, example: Example, *model: Node, **changes: Any) -> Template:
-    page, prompt = wan_page(name, weights, example, *model or [weights.loader()])
-    return page.decoding(saber_sampling(page.models, prompt, page.rows, SEED, **changes))
+    page = wan_page(name, weights, example, *model or [weights.loader()])
+    return page.decoding(saber_sampling(page.models, example.text, page.rows, SEED, **changes))
 
 
 def bernini_experts() -> tuple[Node, Node]:
@@ -185,10 +186,8 @@ def long_shot(name: str) -> Template:
 
 def second_pass(name: str) -> Template:
     tip = "The second sampler redraws the enlarged video with the same references. Its `denoise` is how much changes."
-    page, prompt = wan_page(
-        name, BERNINI, replace(ONE_SUBJECT, title="a second, larger pass", tip=tip), BERNINI.loader()
-    )
-    encode, first = saber_sampling(page.models, prompt, page.rows, SEED)
+    page = wan_page(name, BERNINI, replace(ONE_SUBJECT, title="a second, larger pass", tip=tip), BERNINI.loader())
+    encode, first = saber_sampling(page.models, ONE_SUBJECT.text, page.rows, SEED)
     decode = Node("VAEDecode", samples=first[0], vae=page.models.vae)
     larger = Node("ImageScale", image=decode[0], upscale_method="lanczos", width=1280, height=720)
     latent = Node("VAEEncode", pixels=larger[0], vae=page.models.vae)
@@ -200,11 +199,19 @@ def second_pass(name: str) -> Template:
 
 def phantom_draft(name: str) -> Template:
     tip = "With the lightx2v LoRA it takes 6 passes. Leave `cfg` at 1. The LoRA fits the 14B only."
-    weights = replace(PHANTOM, note=f"{public('Phantom-Wan 14B')} It takes up to four references.\n\n{WHOLE}")
-    loader = weights.loader()
+    loader = PHANTOM.loader()
     lora = Node("LoraLoaderModelOnly", model=loader[0], lora_name=files.LIGHTX2V)
     example = replace(THREE_SUBJECTS, title="a quick draft", tip=tip)
-    return full_size(name, weights, example, loader, lora, steps=6, cfg=1.0, sampler_name="lcm")
+    return full_size(name, PHANTOM, example, loader, lora, steps=6, cfg=1.0, sampler_name="lcm")
+
+
+def stock_page(
+    name: str, weights: Weights, example: Example, text: str, *model: Node
+) -> tuple[Page, dict[str, Output]]:
+    """With text nodes, since a stock node reads no mentions. Also returns their wires."""
+    page = wan_page(name, weights, replace(example, tip="Describe every picture in the prompt."), *model)
+    texts = text_nodes(page.models, text, family.WAN_NEGATIVE)
+    return replace(page, texts=list(texts.values())), {side: node[0] for side, node in texts.items()}
 
 
 def stock_sampler(model: Any, node: Node, steps: int, cfg: float) -> Node:
@@ -218,9 +225,9 @@ def stock_vace(name: str) -> Template:
         "video's size, so change `width` and `height` on both nodes."
     )
     size, loader = {"width": 832, "height": 480}, Node("UNETLoader", unet_name=files.VACE)
-    weights = replace(SABER, title="Stock VACE 1.3B", note=note)
-    page, prompt = wan_page(name, weights, ONE_SUBJECT, loader, pad={**size, "crop_to_subject": True, "fill": "white"})
-    vace = Node("WanVaceToVideo", vae=page.models.vae, reference_image=page.rows[0][-1][0], **prompt.wires, **size)
+    weights = replace(SABER, title="Stock VACE 1.3B", note=note, pad={**size, "crop_to_subject": True, "fill": "white"})
+    page, prompts = stock_page(name, weights, ONE_SUBJECT, ONE_SUBJECT.naming(""), loader)
+    vace = Node("WanVaceToVideo", vae=page.models.vae, reference_image=page.rows[0][-1][0], **prompts, **size)
     sampler = stock_sampler(loader[0], vace, 40, 5.0)
     return page.decoding([vace, sampler, Node("TrimVideoLatent", samples=sampler[0], trim_amount=vace[3])], fps=16)
 
@@ -228,15 +235,17 @@ def stock_vace(name: str) -> Template:
 def stock_bernini(name: str) -> Template:
     note = (
         "**This runs Bernini-R 1.3B on ComfyUI's own nodes, not Saber.** They lack its reference guidance, which "
-        f"`{FIRST_CHOICE}` has.\n\n{BERNINI_TIPS}"
+        f"`{FIRST_CHOICE}` has.\n\nKeep the prompt's first sentence, and call the pictures `image0`, `image1` and so "
+        f"on. {BERNINI_TIPS}"
     )
     own, loader = family.BERNINI.settings, Node("UNETLoader", unet_name=files.BERNINI)
     shifted = Node("ModelSamplingSD3", model=loader[0], shift=own.shift)
     weights = replace(BERNINI, title="Stock Bernini 1.3B", note=note)
-    page, prompt = wan_page(name, weights, THREE_SUBJECTS, loader, shifted)
+    text = family.BERNINI.prompt_prefix + THREE_SUBJECTS.naming(" from image{}")
+    page, prompts = stock_page(name, weights, THREE_SUBJECTS, text, loader, shifted)
     references = sockets("reference_images.reference_image_", page.rows)
     size = {"width": own.width, "height": own.height, "length": own.length}
-    bernini = Node("BerniniConditioning", vae=page.models.vae, **prompt.wires, **references, **size)
+    bernini = Node("BerniniConditioning", vae=page.models.vae, **prompts, **references, **size)
     return page.decoding([bernini, stock_sampler(shifted[0], bernini, own.steps, own.cfg)], own.fps)
 
 
@@ -251,7 +260,9 @@ def stock_h3(name: str) -> Template:
     segmenter = Node("SaberLoadSAM", sam_name=SAM)
     models = Models.of([model, clip, vae, audio_vae], model[0], clip[0], vae[0], segmenter)
     rows = reference_rows(THREE_SUBJECTS.pictures, models, "box")
-    text, references = THREE_SUBJECTS.prompt(" from <Picture {}>", first=1), sockets("ref_images.ref_image_", rows)
+    for number, (load, _) in enumerate(rows, start=1):
+        load.title = f"Picture {number}"
+    text, references = THREE_SUBJECTS.naming(" from <Picture {}>", first=1), sockets("ref_images.ref_image_", rows)
     h3 = Node("MiniMaxH3ReferenceToVideo", clip=clip[0], vae=vae[0], audio_vae=audio_vae[0], prompt=text, **references)
     parts = {
         "noise": Node("RandomNoise", noise_seed=SEED),
@@ -262,7 +273,7 @@ def stock_h3(name: str) -> Template:
     sampler = Node("SamplerCustomAdvanced", latent_image=h3[1], **{name: node[0] for name, node in parts.items()})
     frames = Node("VAEDecode", samples=sampler[0], vae=vae[0])
     sound = Node("VAEDecodeAudio", samples=sampler[0], vae=audio_vae[0])
-    page = Page(name, "Stock MiniMax H3: three subjects", note, models, [], rows)
+    page = Page(name, "Stock MiniMax H3: three subjects", note, models, rows)
     video = Node("CreateVideo", images=frames[0], audio=sound[0], fps=24)
     return page.assemble([h3, *parts.values(), sampler], [frames, sound, video])
 
@@ -270,25 +281,22 @@ def stock_h3(name: str) -> Template:
 TEMPLATES = [
     demo(
         "demo",
-        Example("one subject", [examples.CAT], "a cat moving right, on water", f"Load a photo and press Run. {CLICK}"),
+        Example(
+            "one subject", [examples.CAT], "a cat @0 moving right, on water", f"Load a photo and press Run. {CLICK}"
+        ),
     ),
     demo(
         "demo_multi_subject",
         Example(
             "two subjects",
             [examples.CUP, examples.FRONT],
-            "a red cup on the left and a blue robot on the right, moving up, on snow",
-            "Name one subject in the prompt for each reference, up to three. Mute a Load Reference to leave it out.",
+            "a red cup @0 on the left and a blue robot @1 on the right, moving up, on snow",
+            f"It draws up to three subjects. {examples.MUTE}",
         ),
     ),
-    demo("demo_multi_view", replace(TWO_VIEWS, text="a robot turning around, on sand"), with_sam=False),
-    demo(
-        "demo_scene",
-        replace(IN_A_SCENE, pictures=[examples.FRONT, examples.LAUNCH_PAD], text="a robot moving left, in the scene"),
-    ),
+    demo_character("demo_character"),
     demo_continue("demo_continue"),
     full_size(FIRST_CHOICE, BERNINI, THREE_SUBJECTS),
-    full_size("bernini_1.3b_multi_view", BERNINI, TWO_VIEWS),
     long_shot("bernini_1.3b_long_shot"),
     second_pass("bernini_1.3b_second_pass"),
     bernini_14b("bernini_14b_multi_subject"),
@@ -296,10 +304,7 @@ TEMPLATES = [
     full_size("skyreels_v3_14b_multi_subject", SKYREELS, THREE_SUBJECTS),
     full_size("refalign_1.3b_multi_subject", REFALIGN, THREE_SUBJECTS),
     full_size("saber_adapter_multi_subject", SABER, THREE_SUBJECTS),
-    full_size("saber_adapter_multi_view", SABER, TWO_VIEWS),
     full_size("saber_adapter_scene", SABER, IN_A_SCENE),
-    full_size("phantom_14b_multi_subject", PHANTOM, THREE_SUBJECTS),
-    full_size("phantom_14b_multi_view", PHANTOM, TWO_VIEWS),
     phantom_draft("phantom_14b_lightx2v_draft"),
     stock_vace("stock_vace"),
     stock_bernini("stock_bernini"),
