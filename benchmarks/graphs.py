@@ -102,7 +102,7 @@ class Graphs:
             model, self.vae, WIDTH, HEIGHT, length, 1, *self.prompts, {"reference0": pictures}
         )
         own = {"cfg": -1.0, "reference_cfg": -1.0, "shift": 5.0, "sampler_name": "auto"}
-        inputs = SAMPLING | own | {"speed": speed, "steps": STEPS} | changes
+        inputs: dict[str, Any] = SAMPLING | own | {"speed": speed, "steps": STEPS} | changes
         return lambda watch: SaberSampler.execute(watch(model), encoded[0], encoded[1], encoded[2][0], **inputs)
 
     def floor(self) -> Sampling:
