@@ -118,7 +118,8 @@ def test_clicks_a_drag_undo_clear_and_a_new_upload(page, server):
 
 
 def test_the_reason_that_a_click_failed_is_shown_within_the_node(page, server):
-    (server.base / "models/sams" / (name := f"{'long_' * 12}name.pth")).write_text("no weights")
+    name = f"with_a_{'long_' * 12}name.pth"  # It sorts after the real file, which a new Load SAM must go on choosing.
+    (server.base / "models/sams" / name).write_text("no weights")
     page.evaluate("app.refreshComboInNodes()")
     page.evaluate(BUILD, "saber_robot_front.png")
     page.evaluate("name => app.graph.findNodesByType('SaberLoadSAM')[0].widgets[0].value = name", name)
