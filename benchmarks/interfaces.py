@@ -3,7 +3,9 @@
 import argparse
 import json
 import re
+import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,14 +21,15 @@ import numpy as np
 from PIL import Image
 
 from ..saber_core.batch.client import Client
-from ..saber_core.graph import LOAD, SEGMENT, Graph
+from ..saber_core.batch.graphs import load_graph
+from ..saber_core.graph import ENCODE, LOAD, SEGMENT, Graph, upstream
 from ..saber_core.launch import comfyui, sam
 from ..saber_core.launch import server as launch
 from ..saber_core.launch.paths import PACK
 from ..saber_core.model.family import MAX_REFERENCES
 from .trials import row
 
-PARTS = ("photos", "batches", "footage")
+PARTS = ("photos", "cast", "batches", "footage")
 
 
 def seconds(work: Callable[[], Any]) -> str:
@@ -63,6 +66,27 @@ def photos(server: launch.Server) -> None:
     ):
         graph["cut0"]["inputs"]["points"] = points
         row(name, seconds(partial(Client(server.url).run, graph)))
+
+
+def changed_prompt(server: launch.Server, characters: int, linked: bool) -> str:
+    """The median run of `demo` as far as Encode References, with a new prompt that mentions a character."""
+    for number in range(characters):
+        (folder := server.base / f"input/cast/c{number}").mkdir(parents=True, exist_ok=True)
+        shutil.copy(PACK / "samples/saber_robot_front.png", folder)
+        (folder / "description.txt").write_text("a robot", encoding="utf-8")
+    graph = load_graph("demo")
+    encoder = next(key for key, node in graph.items() if node["class_type"] == ENCODE)
+    graph = {key: graph[key] for key in upstream(graph, [encoder])}
+    graph["shown"] = {"class_type": "PreviewAny", "inputs": {"source": [encoder, 5]}}
+    times = []
+    for attempt in range(21):
+        prompt = f"a cup @0 on the left and @c0 on the right{' ' * attempt}"
+        graph["text"] = {"class_type": "PrimitiveString", "inputs": {"value": prompt}}
+        graph[encoder]["inputs"]["prompt"] = ["text", 0] if linked else prompt
+        started = time.perf_counter()
+        Client(server.url).run(graph)
+        times.append(time.perf_counter() - started)
+    return f"{statistics.median(times):.3f} s"
 
 
 def first_job(server: launch.Server, folder: Path, count: int) -> str:
@@ -125,6 +149,9 @@ def main(words: list[str]) -> None:
         with launch.running(comfyui.fetch(), folder / "server", launch.CPU_OPTIONS) as server:
             if "photos" in parts:
                 photos(server)
+            if "cast" in parts:
+                names = ["a changed prompt, with 1 and 1,000 characters saved", "the same from a text node"]
+                table(names, *([changed_prompt(server, n, linked) for linked in (False, True)] for n in (1, 1000)))
             if "batches" in parts:
                 names = ["`generate`, 10 and 100 tiny jobs", "`generate` again, all skipped", "`evaluate` on those"]
                 table(names, jobs(server, folder, 10), jobs(server, folder, 100))

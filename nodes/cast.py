@@ -1,14 +1,15 @@
 """The node that saves a character."""
 
+import math
 from typing import Any
 
 from comfy_api.latest import io
 
 from ..saber_core.errors import SaberError
 from ..saber_core.files import digest
-from ..saber_core.host import pictures
+from ..saber_core.host import saving
 from ..saber_core.host.prompting import input_cast
-from ..saber_core.host.wiring import tell
+from ..saber_core.host.wiring import graph_of, tell
 from ..saber_core.model.family import check_limit
 from ..saber_core.references.cast import checked_name
 from .common import CATEGORY, PictureGroup, picture_group, read_group
@@ -45,7 +46,8 @@ class SaberSaveCharacter(io.ComfyNode):
     @classmethod
     def fingerprint_inputs(cls, name: str | None, **others: Any) -> Any:
         """A character whose files have gone is saved again."""
-        return digest(input_cast().stamp(None if name is None else [checked_name(name)]))
+        stamp = input_cast().stamp(None if name is None else [checked_name(name)])
+        return digest(stamp) if stamp else math.nan  # which equals no earlier fingerprint
 
     @classmethod
     def execute(cls, name: str, description: str, views: PictureGroup = None, **strays: Any) -> io.NodeOutput:
@@ -55,5 +57,5 @@ class SaberSaveCharacter(io.ComfyNode):
         if not images:
             raise SaberError("views: none is connected, or all are muted. Connect a picture to view0.")
         check_limit(len(images))
-        done = input_cast().save(name, description, [pictures.to_png(image) for image in pictures.watched(images)])
+        done = saving.save(graph_of(cls.hidden), name, description, images)
         return io.NodeOutput(f"@{name}", ui=tell([f"@{name} has {len(images)} view(s). {done}"]))

@@ -122,11 +122,7 @@ class SaberEncodeReferences(io.ComfyNode):
         latents.check_vae(vae, allow_codec=not patch.reads_umt5(model))
         sockets = read_group("references", "reference", references, strays)
         typed = Prompts(prompt, negative_prompt)
-        prompting.check_one_kind(clip, typed, positive, negative)
-        if positive is None or negative is None:
-            prompted = prompting.from_text(clip, typed, sockets, strengths, family)
-        else:
-            prompted = prompting.from_conditioning(positive, negative, sockets, strengths, family)
+        prompted = prompting.prompted(clip, typed, (positive, negative), sockets, strengths, family)
 
         gathered, notes = prompted.references, prompted.notes
         if prepare := model.get_attachment(patch.PREPARE):

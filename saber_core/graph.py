@@ -9,7 +9,7 @@ from .model.family import MAX_REFERENCES
 Graph = dict[str, dict[str, Any]]
 
 H3 = "MiniMaxH3ReferenceToVideo"
-ENCODE = "SaberEncodeReferences"
+ENCODE, SAVE = "SaberEncodeReferences", "SaberSaveCharacter"
 LOAD, SEGMENT, PAD = "SaberLoadReference", "SaberSegmentReference", "SaberPadReference"
 STOCK_LOADERS = ("LoadImage", "LoadImageOutput")
 LOADERS = (LOAD, *STOCK_LOADERS)

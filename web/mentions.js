@@ -5,13 +5,13 @@ import { element } from "./element.js";
 // The UI's canvas gives the box the placeholder that nodes/encoding.py sets, and its Vue nodes name the node round it.
 const PROMPT_BOX = 'textarea[placeholder^="Type @ for a saved"], [node-type="SaberEncodeReferences"] textarea';
 // As in saber_core/references/mentions.py, an @ inside a word is text.
-const OPEN_MENTION = /(?<![\p{L}\p{N}_](?<![\u2e80-\u9fff]))@([\p{L}\p{N}_-]*)$/u;
+const OPEN_MENTION = /(?<![\p{L}\p{N}_](?<![\u2e80-\u9fff]))[@\uff20]([\p{L}\p{M}\p{N}_-]*)$/u;
 const LIST_STYLE = "position:fixed; z-index:10000; width:320px; background:#26282c; color:#eee; font:13px sans-serif; " +
   "border:1px solid #666; border-radius:6px; overflow:hidden";
 const ROW_STYLE = "display:flex; gap:8px; align-items:center; padding:4px; cursor:pointer";
 
 const list = element("div", LIST_STYLE, { role: "listbox", ariaLabel: "The cast", hidden: true });
-// The box being typed in, the letters after its @, the characters on offer, and which is chosen.
+// The box being typed in, where its caret was, the characters on offer, and which is chosen.
 let offer;
 
 function openMention(box) {
@@ -26,7 +26,7 @@ async function suggest(box) {
   const characters = reply.ok ? await reply.json() : [];
   if (search !== openMention(box) || document.activeElement !== box) return;
   if (!characters.length) return close();
-  offer = { box, characters, chosen: 0 };
+  offer = { box, caret: box.selectionStart, characters, chosen: 0 };
   list.replaceChildren(...characters.map(row));
   list.hidden = false;
   const { left, bottom } = box.getBoundingClientRect();
@@ -80,6 +80,7 @@ const KEYS = {
 };
 
 function onKey(event) {
+  if (offer && offer.caret !== offer.box.selectionStart) close();
   // Ctrl+Enter still runs the workflow, and an input method keeps its own keys.
   if (!offer || !(event.key in KEYS) || event.ctrlKey || event.metaKey || event.isComposing) return;
   event.preventDefault();

@@ -118,10 +118,10 @@ def read_jobs(path: Path) -> JobFile:
     ignored = ignored_columns(rows)
     _refuse_misspellings(path, ignored, {name for row in rows for name in row.cells})
     shots, problems = [], []
-    cast, is_opaque = Cast(path.parent), cache(_is_opaque)
+    cast, is_opaque, check_opens = Cast(path.parent), cache(_is_opaque), cache(_check_opens)
     for row in rows:
         try:
-            shots.append(_takes(row, cast, is_opaque))
+            shots.append(_takes(row, cast, is_opaque, check_opens))
         except SaberError as error:
             problems.append(str(error))
     jobs, clashes = _without_clashes(_named(shots))
@@ -158,7 +158,7 @@ def _refuse_misspellings(path: Path, ignored: Sequence[str], present: Collection
             raise SaberError(f"{path} has the unknown column {heading!r}. Rename it {close[0]!r}, or remove it.")
 
 
-def _takes(row: Row, cast: Cast, is_opaque: Callable[[Path], bool]) -> list[Job]:
+def _takes(row: Row, cast: Cast, is_opaque: Callable[[Path], bool], check_opens: Callable[[Path], None]) -> list[Job]:
     """A job for each of the row's seeds."""
     if not (prompt := one_line(row.text("prompt"))):
         raise row.error("the prompt is empty. Describe the video.")
@@ -205,7 +205,7 @@ def _takes(row: Row, cast: Cast, is_opaque: Callable[[Path], bool]) -> list[Job]
     ]
     for path in takes[0].files:
         try:
-            is_opaque(path)  # Opening it keeps a file that was named by mistake from being sent to a server.
+            check_opens(path)
         except SaberError as error:
             raise row.error(f"{error}{'' if path.exists() else ' Paths are relative to the job file.'}") from None
     return takes
@@ -234,9 +234,14 @@ def _is_benchmark_scene(row: Row, path: Path) -> bool:
 
 
 def _is_opaque(path: Path) -> bool:
-    """By the picture's header."""
     with opened(path) as picture:
-        return not picture.has_transparency_data
+        return not picture.has_transparency_data or picture.convert("RGBA").getchannel("A").getextrema()[0] == 255
+
+
+def _check_opens(path: Path) -> None:
+    """Keeps a file that was named by mistake from being sent to a server."""
+    with opened(path):
+        pass
 
 
 def _size(row: Row) -> dict[str, int | None]:

@@ -49,8 +49,9 @@ def prepare(
     if whole and prompt.background != "scene":
         notes.append('To use a whole picture as the setting, say "in the scene".')
     subjects = [reference for reference in references if reference not in whole]
-    mentions = _matched(prompt.subjects, subjects)
-    if len(prompt.subjects) == 1 < len(subjects) and set(_pointed_at(subjects)) != {0}:
+    pointed_at = _pointed_at(subjects)
+    mentions = _matched(prompt.subjects, subjects, pointed_at)
+    if len(prompt.subjects) == 1 < len(subjects) and set(pointed_at) != {0}:
         notes.append(f"The prompt names one subject, so {len(subjects)} references are taken as views of it.")
     places = _places(mentions)
     distinct = list(dict.fromkeys(places))
@@ -73,11 +74,11 @@ def _check_size(width: int, height: int, length: int) -> list[str]:
     return [] if (width, height) in SIZES and length == FRAMES else [f"{known} Expect less here."]
 
 
-def _matched(mentions: list[Mention], subjects: Sequence[Reference]) -> list[Mention]:
+def _matched(mentions: list[Mention], subjects: Sequence[Reference], pointed_at: Sequence[int]) -> list[Mention]:
     """The mention that each subject's reference stands for."""
     if len(mentions) == 1:
         return mentions * len(subjects)
-    if (pointed_at := _pointed_at(subjects)) and len(set(pointed_at)) == len(mentions):
+    if pointed_at and len(set(pointed_at)) == len(mentions):
         return [mentions[index] for index in pointed_at]
     if not mentions:
         return [Mention() for _ in subjects] if len(subjects) <= MAX_SUBJECTS else [Mention()] * len(subjects)
@@ -97,12 +98,9 @@ def _matched(mentions: list[Mention], subjects: Sequence[Reference]) -> list[Men
 
 def _pointed_at(subjects: Sequence[Reference]) -> list[int]:
     """If the prompt has an @ for each: which subject each belongs to, in the prompt's order."""
-    if any(subject.mention is None for subject in subjects):
-        return []
-    owners = [subject.character or subject.label for subject in subjects]
-    in_prompt_order = sorted(zip((subject.mention or 0 for subject in subjects), owners, strict=True))
-    order = list(dict.fromkeys(owner for _, owner in in_prompt_order))
-    return [order.index(owner) for owner in owners]
+    mentions = [subject.mention for subject in subjects if subject.mention is not None]
+    order = sorted(set(mentions))
+    return [order.index(mention) for mention in mentions] if len(mentions) == len(subjects) else []
 
 
 def _places(mentions: Sequence[Mention]) -> list[str]:

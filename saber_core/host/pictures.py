@@ -22,7 +22,17 @@ from ..model.family import MAX_REFERENCES, Family, check_limit
 from ..model.geometry import check_canvas
 from ..recent import Recent
 from ..references.cast import Character
-from ..references.fit import CENTRED, Placement, check_picture, fit, stacked, to_bytes, within
+from ..references.fit import (
+    CENTRED,
+    NOTHING_VISIBLE,
+    Placement,
+    check_picture,
+    fit,
+    stacked,
+    subject_of,
+    to_bytes,
+    within,
+)
 from ..references.painted import read_reference, reference_size
 
 Item = TypeVar("Item")
@@ -47,7 +57,6 @@ class Reference:
     placement: Placement = CENTRED
     placed: bool = False
     """Whether it went through Pad."""
-    character: str = ""
     mention: int | None = None
     """Which of the prompt's mentions is the first to point at it, counted from 0."""
 
@@ -94,7 +103,7 @@ def gather(
             references += [Reference(index, f"reference{index}", one, strength, placement, placed) for one in source]
     views = [(character.name, path) for character in characters for path in character.views]
     for index, (name, path) in enumerate(views, start=len(sockets)):
-        references += [Reference(index, f"@{name}, {path.name}", one, character=name) for one in _view(name, path)]
+        references += [Reference(index, f"@{name}, {path.name}", one) for one in _view(name, path)]
     family.check_count(len(references))
     return references
 
@@ -102,9 +111,12 @@ def gather(
 def _view(character: str, path: Path) -> Tensor:
     """As Load Reference gives it. The latest are kept, so that a new prompt decodes no file again."""
     try:
-        return _views.get((path, content_hash(path)), lambda: load(path, MAX_LOADED_PIXELS))
+        view = _views.get((path, content_hash(path)), lambda: load(path, MAX_LOADED_PIXELS))
     except SaberError as error:
         raise SaberError(f"@{character}: {error}") from None
+    if not all(subject_of(frame).any() for frame in view):
+        raise SaberError(f"@{character}, {path.name}: {NOTHING_VISIBLE}")
+    return view
 
 
 def to_png(image: Tensor) -> bytes:

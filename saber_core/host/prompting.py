@@ -32,16 +32,28 @@ def input_cast() -> Cast:
     return Cast(Path(folder_paths.get_input_directory()))
 
 
-def check_one_kind(clip: Any, typed: Prompts, positive: Conditioning | None, negative: Conditioning | None) -> None:
-    """One of the two would otherwise be ignored in silence."""
+def prompted(
+    clip: Any,
+    typed: Prompts,
+    wired: tuple[Conditioning | None, Conditioning | None],
+    sockets: Sequence[Tensor | None],
+    strengths: str,
+    family: Family,
+) -> Prompted:
+    """From the one kind of prompt that is given. With both, one would be ignored in silence."""
+    positive, negative = wired
     is_wired = positive is not None or negative is not None
     if is_wired and (clip is not None or typed.positive.strip() or typed.negative.strip()):
         raise SaberError(
             "there are two kinds of prompt. Either connect clip and type prompt, or connect positive and negative "
             "and leave clip, prompt and negative_prompt empty."
         )
-    if clip is None and (positive is None or negative is None):
+    if clip is not None:
+        return from_text(clip, typed, sockets, strengths, family)
+    if positive is None or negative is None:
         raise SaberError("there is no prompt. Connect clip and type prompt, or connect both positive and negative.")
+    notes = [f'The positive prompt must begin with "{family.prompt_prefix}"'] if family.prompt_prefix else []
+    return Prompted(positive, negative, gather(sockets, [], strengths, family), "", notes)
 
 
 def from_text(clip: Any, typed: Prompts, sockets: Sequence[Tensor | None], strengths: str, family: Family) -> Prompted:
@@ -51,16 +63,9 @@ def from_text(clip: Any, typed: Prompts, sockets: Sequence[Tensor | None], stren
     texts = mentions.for_model(prompts, picture_sockets, family)
     positive, negative = (nodes.CLIPTextEncode().encode(clip, text)[0] for text in (texts.positive, texts.negative))
 
-    order = {socket: place for place, socket in enumerate(mentions.sockets_in(prompts.positive))}
+    order = mentions.mention_numbers(prompts.positive)
     references = [replace(reference, mention=order.get(reference.socket)) for reference in references]
     notes = [f"Prompt: {texts.positive}"]
     for socket in mentions.unmentioned(prompts.positive, picture_sockets, family):
-        notes.append(f"The prompt never mentions reference{socket}. Put @{socket} after the words that describe it.")
+        notes.append(f"The prompt never mentions reference{socket}. Describe it, and put @{socket} after that.")
     return Prompted(positive, negative, references, texts.positive, notes)
-
-
-def from_conditioning(
-    positive: Conditioning, negative: Conditioning, sockets: Sequence[Tensor | None], strengths: str, family: Family
-) -> Prompted:
-    notes = [f'The positive prompt must begin with "{family.prompt_prefix}"'] if family.prompt_prefix else []
-    return Prompted(positive, negative, gather(sockets, [], strengths, family), "", notes)

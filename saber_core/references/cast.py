@@ -6,7 +6,7 @@ import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import count
 from pathlib import Path
 
@@ -17,7 +17,8 @@ from .files import SUFFIXES
 FOLDER = "cast"
 DESCRIPTION = "description.txt"
 EARLIER = "earlier"
-NAME = r"\w+(?:-\w+)*"
+LETTER = r"[\w\u0900-\u0963\u0966-\u0eff]"  # The vowel signs of Indian scripts and Thai are not in \w.
+NAME = rf"{LETTER}+(?:-{LETTER}+)*"
 MAX_NAME_LENGTH = 60
 MAX_DESCRIPTION_LENGTH = 2000
 NAMES_LISTED = 20
@@ -35,13 +36,14 @@ class Cast:
 
     def __init__(self, parent: Path) -> None:
         self.folder = parent / FOLDER
+        self.find = cache(self._find)
 
     @cached_property
     def _folders(self) -> dict[str, list[Path]]:
         """By the name that mentions them, which several may share."""
         folders: dict[str, list[Path]] = {}
         for entry in _visible(self.folder):
-            if entry.is_dir():
+            if entry.is_dir() and not entry.name.isdecimal():  # A number is a socket.
                 folders.setdefault(folded(_mentionable(entry.name)), []).append(Path(entry))
         return folders
 
@@ -49,14 +51,18 @@ class Cast:
         """As they are written after an @."""
         return [_mentionable(self._folders[key][0].name) for key in sorted(self._folders)]
 
-    def find(self, name: str) -> Character:
+    def has(self, name: str) -> bool:
+        return folded(name) in self._folders
+
+    def _find(self, name: str) -> Character:
         folder = self._folder_of(name)
         if folder is None:
             raise SaberError(f"there is no character named @{name:.80} in {self.folder}. {self._offer(name)}")
-        views = [path for path in _own_files(folder) if path.suffix.lower() in SUFFIXES]
+        files = _own_files(folder)
+        views = [path for path in files if not _describes(path)]
         if not views:
-            raise SaberError(f"@{name} has no pictures. Put some in {folder}.")
-        return Character(_mentionable(folder.name), _description_in(folder), views)
+            raise SaberError(f"@{name} has no pictures. Put PNG or JPEG files directly in {folder}.")
+        return Character(_mentionable(folder.name), _description_in(files) or folder.name.replace("_", " "), views)
 
     def stamp(self, names: Sequence[str] | None = None) -> list[tuple[str, int, int, int]]:
         """Changes whenever a file of those characters does, or of any if none is named."""
@@ -65,8 +71,8 @@ class Cast:
         stats = [(entry.path, entry.stat()) for folder in folders for entry in _visible(folder) if entry.is_file()]
         return sorted((path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats)
 
-    def save(self, name: str, description: str, views: Sequence[bytes]) -> str:
-        """`views` are PNG files. Returns what was done, in words."""
+    def save(self, name: str, description: str, views: Sequence[bytes]) -> tuple[str, bool]:
+        """`views` are PNG files. Returns what was done, in words, and whether earlier files were replaced."""
         _check_description(description)
         files = {f"{number:02}.png": view for number, view in enumerate(views, start=1)}
         files[DESCRIPTION] = one_line(description).encode()
@@ -74,9 +80,10 @@ class Cast:
         old = _own_files(folder)
         where = f"{FOLDER}/{folder.name}"
         if {path.name for path in old} == set(files) and all(path.read_bytes() == files[path.name] for path in old):
-            return f"It is already saved in {where}."
+            return f"It is already saved in {where}.", False
         earlier = _replace(folder, old, files)
-        return f"Saved in {where}." + (f" The files that were there are in {EARLIER}/{earlier.name}." if old else "")
+        moved = f" The files that were there are in {EARLIER}/{earlier.name}." if old else ""
+        return f"Saved in {where}.{moved}", bool(old)
 
     def _folder_of(self, name: str) -> Path | None:
         folders = self._folders.get(folded(name), [])
@@ -86,7 +93,7 @@ class Cast:
 
     def _offer(self, wanted: str) -> str:
         if not (names := self.names()):
-            return "The cast is empty: use Save Character, or make a folder of that name with its pictures in it."
+            return "The cast there is empty. Save Character writes to ComfyUI's input/cast, which you can copy or link."
         # Where there are too many to list, those that are spelt alike are the likeliest.
         names = list(dict.fromkeys([*difflib.get_close_matches(wanted[:MAX_NAME_LENGTH], names), *names]))
         more = f" and {len(names) - NAMES_LISTED} more" if len(names) > NAMES_LISTED else ""
@@ -95,17 +102,17 @@ class Cast:
 
 def checked_name(typed: str) -> str:
     """A name to save under, which can be mentioned and is one plain folder's on any system."""
-    name = _mentionable(typed.strip().removeprefix("@"))
+    name = one_line(typed).removeprefix("@").replace(" ", "_")
     if not re.fullmatch(NAME, name) or name.isdecimal() or len(name) > MAX_NAME_LENGTH or UNSAFE_NAME.search(name):
         raise SaberError(
             f"name is {typed!r:.80}. Use up to {MAX_NAME_LENGTH} letters, digits, - and _, such as red_cup. "
-            "It cannot be a number alone, or a name that Windows reserves."
+            "It cannot begin or end with -, be a number alone, or be a name that Windows reserves."
         )
     return name
 
 
 def _mentionable(name: str) -> str:
-    return one_line(name).replace(" ", "_")
+    return "_".join(re.findall(NAME, one_line(name)))
 
 
 def _visible(folder: Path) -> list[os.DirEntry[str]]:
@@ -131,14 +138,14 @@ def _name_order(path: Path) -> list[str]:
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), folded(path.stem)), path.name]
 
 
-def _description_in(folder: Path) -> str:
-    file = next(filter(_describes, _own_files(folder)), None)
+def _description_in(files: Sequence[Path]) -> str:
+    file = next(filter(_describes, files), None)
     text = read_text(file) if file else ""
     try:
         _check_description(text)
     except SaberError as error:
         raise SaberError(f"{file}: {error}") from None
-    return one_line(text).rstrip(". ") or folder.name.replace("_", " ")
+    return one_line(text).rstrip(". ")
 
 
 def _check_description(text: str) -> None:

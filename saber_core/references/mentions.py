@@ -13,8 +13,9 @@ from ..files import one_line
 from ..model.family import Family
 from .cast import NAME, Cast, Character
 
-# An @ inside a word is text. Chinese and Japanese put no space between words, so their letters do not count.
-_START = r"(?<![^\W\u2e80-\u9fff])@"
+# An @ inside a word is text. Chinese and Japanese put no space between words, so their letters do not count,
+# and their keyboards type a wide @.
+_START = r"(?<![^\W\u2e80-\u9fff])[@\uff20]"
 MENTION = re.compile(rf"{_START}({NAME})")
 SOCKET_RUN = re.compile(rf" ?{_START}\d+(?: @\d+)*")
 MAX_PROMPT_LENGTH = 100_000
@@ -35,6 +36,14 @@ def sockets_in(text: str) -> list[int]:
     return list(dict.fromkeys(int(name[:9]) for name in MENTION.findall(text) if name.isdecimal()))
 
 
+def mention_numbers(text: str) -> dict[int, int]:
+    """For each socket, which mention is the first to point at it. `a dog @0 @1` is one mention."""
+    numbers: dict[int, int] = {}
+    for number, run in enumerate(SOCKET_RUN.findall(text)):
+        numbers = dict.fromkeys(sockets_in(run), number) | numbers
+    return numbers
+
+
 def without_sockets(text: str) -> str:
     return SOCKET_RUN.sub("", text).strip()
 
@@ -45,6 +54,9 @@ def with_characters(prompts: Prompts, cast: Cast, first_free: int) -> tuple[Prom
         raise SaberError(f"the prompt is over the limit of {MAX_PROMPT_LENGTH:,} characters. Shorten it.")
     positive, negative = one_line(prompts.positive), one_line(prompts.negative)
     _check_sockets([positive, negative], range(first_free))
+    for first, second in re.findall(rf"{_START}({NAME}) (?=({NAME}))", positive):
+        if cast.has(joined := f"{first}_{second}"):
+            raise SaberError(f"@{first} {second} may mean @{joined}. Write that, or put another word after @{first}.")
     found = {name: cast.find(name) for name in dict.fromkeys(characters_in(f"{positive} {negative}"))}
     shown = {found[name].name: found[name] for name in characters_in(positive)}
     sockets: dict[str, range] = {}
@@ -55,7 +67,10 @@ def with_characters(prompts: Prompts, cast: Cast, first_free: int) -> tuple[Prom
     def described(mention: re.Match[str]) -> str:
         if (character := found.get(mention[1])) is None:
             return mention[0]
-        return character.description + "".join(f" @{socket}" for socket in sockets.get(character.name, ()))
+        views = "".join(f" @{socket}" for socket in sockets.get(character.name, ()))
+        # The next character's description must not run on from this one's last socket.
+        gap = " " if mention.string.startswith(("@", "\uff20", "-@"), mention.end()) else ""
+        return character.description + views + gap
 
     return Prompts(MENTION.sub(described, positive), MENTION.sub(described, negative)), list(shown.values())
 
@@ -86,8 +101,8 @@ def unmentioned(text: str, picture_sockets: Sequence[int], family: Family) -> li
 def _check_sockets(texts: Sequence[str], filled: Iterable[int]) -> None:
     if empty := sorted(set(sockets_in(" ".join(texts))).difference(filled)):
         raise SaberError(
-            f"the prompt mentions @{empty[0]}, but no picture arrives at reference{empty[0]}. "
-            "Connect or unmute one, or take it out of the prompt. The first is @0."
+            f"the prompt mentions @{empty[0]}, but no picture arrives at reference{empty[0]}. The first picture is @0. "
+            "Add or unmute a picture, or take the mention out."
         )
 
 

@@ -80,6 +80,12 @@ def test_every_shot_with_the_first_ones_prompt_gets_the_jobs():
     assert [inputs["prompt"] for inputs in nodes(graph, ENCODE)] == ["new", "new"]
 
 
+def test_a_later_shot_with_a_prompt_of_its_own_keeps_it():
+    template = graphs.load_graph("demo_continue")
+    nodes(template, ENCODE)[1]["prompt"] = "its own"
+    assert [inputs["prompt"] for inputs in nodes(graphs.fill(template, prompt="new"), ENCODE)] == ["new", "its own"]
+
+
 @pytest.mark.parametrize("template", [RELEASED["demo"], graphs.load_graph("stock_bernini")])
 def test_a_workflow_with_text_nodes_refuses_mentions(template):
     with pytest.raises(SaberError, match="cannot read @ mentions"):

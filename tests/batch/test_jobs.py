@@ -142,9 +142,9 @@ def test_an_excel_file_reads_as_its_csv(jobs, tmp_path):
 
 
 def test_a_row_needs_only_a_prompt_that_mentions_the_cast_beside_its_file(jobs, tmp_path):
-    for name, mode in (("robot/1.png", "RGBA"), ("robot/2.png", "RGBA"), ("kitchen/1.png", "RGB")):
+    for name, alpha in (("robot/1.png", 200), ("robot/2.png", 200), ("kitchen/1.png", 255)):
         (tmp_path / "cast" / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new(mode, (8, 8), "red").save(tmp_path / "cast" / name)
+        Image.new("RGBA", (8, 8), (255, 0, 0, alpha)).save(tmp_path / "cast" / name)
     (tmp_path / "cast/robot/description.txt").write_text("a blue robot")
     file = jobs(
         "prompt,references\n@robot in the @kitchen,\n@Robot holds a cup @0,a.png\n@robt,\n@robot and a cup @1,a.png"

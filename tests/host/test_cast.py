@@ -8,14 +8,16 @@ from pathlib import Path
 import nodes as stock
 import pytest
 import torch
+from comfy_execution.utils import CurrentNodeContext
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from saber_r2v.nodes.cast import SaberSaveCharacter
 from saber_r2v.nodes.encoding import SaberEncodeReferences
 from saber_r2v.nodes.references import SaberLoadReference
 from saber_r2v.saber_core.errors import SaberError
-from saber_r2v.saber_core.host import prompting
+from saber_r2v.saber_core.host import prompting, saving
 from saber_r2v.saber_core.model.family import BERNINI, FAMILIES, WAN_NEGATIVE
 from saber_r2v.saber_core.references.mentions import Prompts
 from support import graph
@@ -125,7 +127,7 @@ def test_what_bernini_is_told(saved, typed, written):
 def test_the_sheet_names_pictures_as_the_prompt_does_and_a_forgotten_socket_is_noted(saved):
     said = encode_text(load_family("bernini"), "@old_kitchen", [None, CUP]).said
     assert said[:2] == ["image0: reference1", "image1: @old_kitchen, 01.png, whole picture"]
-    assert said[-1].startswith("The prompt never mentions reference1. Put @1")
+    assert said[-1].startswith("The prompt never mentions reference1. Describe it, and put @1")
     assert encode_text(load(), "a cup @1", [None, CUP]).said[0] == "reference1"
 
 
@@ -227,3 +229,48 @@ def test_load_reference_lists_and_loads_a_characters_pictures(saved):
     listed = SaberLoadReference.INPUT_TYPES()["required"]["image"][1]["options"]
     assert listed == ["cast/Robot/01.png", "cast/Robot/02.png", "cast/old_kitchen/01.png"]
     assert torch.equal(SaberLoadReference.execute(listed[1])[0], BACK)
+
+
+def test_mentions_that_touch_keep_their_own_pictures(cast):
+    save_character("机器人", "a robot", FRONT)
+    save_character("杯子", "3D mug", CUP)
+    result = prompting.from_text(EveryLetter(), Prompts("@机器人@杯子", ""), [None] * 16, "", BERNINI)
+    assert result.text == f"{OPENING}a robot from image0 3D mug from image1"
+
+
+def test_every_name_that_is_offered_can_be_mentioned(cast):
+    for name in ("Dr. Who", "007", "cup (old)"):
+        (cast / name).mkdir(parents=True)
+        Image.new("RGB", (8, 8)).save(cast / name / "1.png")
+    names = prompting.input_cast().names()
+    assert names == ["cup_old", "Dr_Who"]
+    assert "Dr. Who" in encode_text(load(), " and ".join(f"@{name}" for name in names), clip=EveryLetter()).prompt
+
+
+def test_a_character_whose_folder_has_gone_is_saved_again(cast):
+    assert SaberSaveCharacter.fingerprint_inputs("robot") != SaberSaveCharacter.fingerprint_inputs("robot")
+
+
+def test_names_as_people_type_them(cast):
+    for name in ("Anna", "Anna Lee", "राम"):
+        save_character(name, "", FRONT)
+    model = load()
+    assert encode_text(model, "\uff20Anna_Lee and @राम", clip=EveryLetter()).prompt == "Anna Lee and राम"
+    with pytest.raises(SaberError, match="may mean @Anna_Lee"):
+        encode_text(model, "@Anna Lee walks")
+
+
+@pytest.mark.parametrize(
+    ("kind", "inputs", "refusal", "is_saved"),
+    [
+        ("SaberSaveCharacter", {"name": "ROBOT"}, "two Save Character nodes", False),
+        ("SaberLoadReference", {"image": "cast/Robot/01.png"}, "would replace cast/Robot/01.png", False),
+        ("SaberEncodeReferences", {"prompt": "@robot walks"}, "Press Run again", True),
+    ],
+)
+def test_a_graph_in_which_saving_would_go_wrong_is_stopped(saved, kind, inputs, refusal, is_saved):
+    nodes = {"other": {"class_type": kind, "inputs": inputs}}
+    nodes["save"] = {"class_type": "SaberSaveCharacter", "inputs": {"name": "robot", "views.view0": ["other", 0]}}
+    with CurrentNodeContext("run", "save"), pytest.raises(SaberError, match=refusal):
+        saving.save(nodes, "robot", "a red robot", [FRONT[0]])
+    assert (prompting.input_cast().find("robot").description == "a red robot") == is_saved

@@ -177,10 +177,18 @@ def test_node_search_finds_the_pack(page, words, node):
     expect(page.get_by_role("dialog")).to_be_hidden()
 
 
-def test_a_workflow_saved_with_the_first_release_keeps_its_values(page):
-    page.evaluate("graph => app.loadGraphData(graph)", json.loads((PACK / "tests/format1/demo_scene.json").read_text()))
+@pytest.mark.parametrize(
+    ("saved", "exports"),
+    [
+        ("format1/demo_scene.json", FORMAT_1_WORKFLOWS),
+        ("format2/demo_multi_subject.json", PACK / "tests/format2/workflows.json"),
+    ],
+)
+def test_a_workflow_saved_with_a_release_keeps_its_values_and_wires(page, saved, exports):
+    path = PACK / "tests" / saved
+    page.evaluate("graph => app.loadGraphData(graph)", json.loads(path.read_text()))
     now = exported(page)
-    for key, node in json.loads(FORMAT_1_WORKFLOWS.read_text())["demo_scene"].items():
+    for key, node in json.loads(exports.read_text())[path.stem].items():
         assert node["inputs"].items() <= now[key]["inputs"].items()
 
 

@@ -95,10 +95,11 @@ class Page:
         save = Node("SaveVideo", video=finish[-1][0], filename_prefix=f"video/{self.name}")
         about = Group("About", GREY, [[Node(NOTE, "Read Me", text=f"### {self.title}\n\n{self.note}")]])
         result = Group("Video", RED, [[save]])
-        prompt = Group("Prompt", GREEN, [list(self.texts) or steps[:1]])
+        writing, sampling = (list(self.texts), steps) if self.texts else (steps[:1], steps[1:])
+        prompt = Group("Prompt", GREEN, [writing])
         references = Group("References", AMBER, [[node] for row in self.rows for node in row])
         loaders = Group("Models", BLUE, _columns(self.models.nodes))
-        generate = Group("Generate", PURPLE, [*_columns(steps if self.texts else steps[1:]), finish])
+        generate = Group("Generate", PURPLE, [*_columns(sampling), finish])
         # A template opens at its top left, where the note, the video, the prompt and the first picture are.
         return Template(self.name, self.title, [[[about], [result]], [[prompt]], [[references], [loaders, generate]]])
 
