@@ -12,7 +12,6 @@ from PIL import Image, ImageOps
 from ..saber_core.host.segmenter import load_sam
 from ..saber_core.launch.paths import PACK
 from ..saber_core.launch.sam import download_sam
-from ..saber_core.references.sam.hints import Hints
 
 GOOD_IOU = 0.8
 SAMPLE = PACK / "samples" / "saber_astronaut.jpg"
@@ -24,12 +23,16 @@ def read(path: Path) -> np.ndarray:
     return np.array(ImageOps.exif_transpose(Image.open(path)).convert("RGB"))
 
 
+def iou(found: np.ndarray, truth: np.ndarray) -> float:
+    return float((found & truth).sum() / (found | truth).sum())
+
+
 def print_accuracy(find: Finder, photos: list[Path]) -> None:
     scores = []
     for path in photos:
         found = find(read(path))
         truth = np.array(Image.open(path.with_suffix(".mask.png")).convert("L").resize(found.shape[::-1])) > 127
-        scores.append((found & truth).sum() / (found | truth).sum())
+        scores.append(iou(found, truth))
         print(f"{path.name:24} IoU {scores[-1]:.3f}", flush=True)
     good = sum(score >= GOOD_IOU for score in scores)
     print(f"{good} of {len(scores)} at IoU {GOOD_IOU} or more; mean {np.mean(scores):.3f}, lowest {min(scores):.3f}")
@@ -55,6 +58,7 @@ def print_times(find: Finder, sam: torch.nn.Module) -> None:
     print(f"{theirs / ours:.1f}x faster")
 
 
+@torch.inference_mode()
 def main(words: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=Path, metavar="DIR", help="score a folder of NAME.jpg and NAME.mask.png")
@@ -69,8 +73,8 @@ def main(words: list[str]) -> None:
     segmenter = load_sam(download_sam())
 
     def find(photo: np.ndarray) -> np.ndarray:
-        found = segmenter.segment(torch.from_numpy(photo) / 255, Hints()).subjects
-        return found[0].numpy() if found else np.zeros(photo.shape[:2], bool)
+        found = segmenter.outliner(torch.from_numpy(photo) / 255).guess(split=False).subjects
+        return found[0].numpy() > 0 if found else np.zeros(photo.shape[:2], bool)
 
     if args.time:
         print_times(find, segmenter.sam)

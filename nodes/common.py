@@ -13,6 +13,7 @@ from ..saber_core.model.geometry import TOKEN
 CATEGORY = "Saber"
 MAX_SIDE = 4096
 Segmenter = io.Custom("SABER_SEGMENTER")
+Remover = io.Custom("BACKGROUND_REMOVAL")
 PictureGroup = Mapping[str, Tensor | None] | None
 MODEL_ALIASES = ["reference to video", "subject to video", "r2v", "phantom", "bernini", "skyreels", "refalign"]
 

@@ -9,7 +9,7 @@ from comfy_api.latest import io
 from ..saber_core.host import loading, segmenter
 from ..saber_core.host.wiring import tell
 from ..saber_core.model.family import FAMILIES
-from .common import CATEGORY, MODEL_ALIASES, Segmenter, model_output
+from .common import CATEGORY, MODEL_ALIASES, Remover, Segmenter, model_output
 
 NO_ADAPTER = "none"
 
@@ -113,11 +113,17 @@ class SaberLoadSAM(io.ComfyNode):
                     "sam_name",
                     options=folder_paths.get_filename_list(segmenter.FOLDER),
                     tooltip="A file in models/sams: the original .pth, or the hub's safetensors.",
-                )
+                ),
+                Remover.Input(
+                    "first_try",
+                    optional=True,
+                    tooltip="Load Background Removal Model. It finds the subject, and SAM follows your clicks.",
+                ),
             ],
             outputs=[Segmenter.Output(display_name="segmenter", tooltip="For Segment Reference.")],
         )
 
     @classmethod
-    def execute(cls, sam_name: str) -> io.NodeOutput:
-        return io.NodeOutput(segmenter.load_sam(folder_paths.get_full_path_or_raise(segmenter.FOLDER, sam_name)))
+    def execute(cls, sam_name: str, first_try: Any = None) -> io.NodeOutput:
+        sam = segmenter.load_sam(folder_paths.get_full_path_or_raise(segmenter.FOLDER, sam_name))
+        return io.NodeOutput(segmenter.segmenter_of(sam, first_try))

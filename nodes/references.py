@@ -5,19 +5,23 @@ from pathlib import Path
 from typing import Any
 
 import folder_paths
+import numpy as np
 import torch
 from comfy_api.latest import io
 from torch import Tensor
 
+from ..saber_core.errors import SaberError
 from ..saber_core.files import content_hash
+from ..saber_core.graph import PAD, SEGMENT, first_only, starved
 from ..saber_core.host import cutting, pictures, wiring
 from ..saber_core.host.inputs import picture_names
 from ..saber_core.model.family import GREY, WHITE
-from ..saber_core.references.fit import Placement, size_of, within
-from ..saber_core.references.sheet import sheet
-from .common import CATEGORY, Segmenter, shown, side_input
+from ..saber_core.references.fit import Placement, check_picture, size_of
+from ..saber_core.references.sheet import sheet, thumbnail
+from .common import CATEGORY, Remover, Segmenter, shown, side_input
 
 FILLS = {"grey": GREY, "white": WHITE, "black": 0.0}
+PICKER_SIDE = 768
 OFF = "switched off: no image is connected"
 
 
@@ -71,7 +75,11 @@ class SaberLoadReference(io.ComfyNode):
 class ReferenceNode(io.ComfyNode):
     @classmethod
     def fingerprint_inputs(cls, **inputs: Any) -> Any:
-        return "image" not in inputs and wiring.starved_now()
+        """What in the graph could make the node refuse."""
+        graph = wiring.running_graph()
+        if "image" not in inputs:
+            return starved(graph)
+        return any(first_only(graph, key) for key, node in graph.items() if node["class_type"] in (SEGMENT, PAD))
 
     @classmethod
     def switched_off(cls) -> io.NodeOutput:
@@ -79,9 +87,10 @@ class ReferenceNode(io.ComfyNode):
         wiring.check_not_starved(wiring.graph_of(cls.hidden))
         return io.NodeOutput(None, None, ui=shown(sheet([torch.zeros(1, 4, 4)], [OFF]), [OFF]))
 
-    @staticmethod
-    def result(references: Tensor, captions: Sequence[str], **more: Any) -> io.NodeOutput:
+    @classmethod
+    def result(cls, references: Tensor, captions: Sequence[str], **more: Any) -> io.NodeOutput:
         """For `[B, H, W, 4]` references."""
+        wiring.check_none_lost(wiring.graph_of(cls.hidden), len(references))
         preview = shown(sheet(list(references), captions), captions)
         return io.NodeOutput(references, references[..., 3], ui=preview | more)
 
@@ -116,7 +125,7 @@ class SaberSegmentReference(ReferenceNode):
                 ),
                 io.MultiType.Input(
                     "segmenter",
-                    types=[Segmenter, io.Custom("BACKGROUND_REMOVAL")],
+                    types=[Segmenter, Remover],
                     optional=True,
                     tooltip="Load SAM or Load Background Removal Model. Used when no mask or alpha marks the subject.",
                 ),
@@ -124,16 +133,19 @@ class SaberSegmentReference(ReferenceNode):
                     "points",
                     default="",
                     optional=True,
-                    tooltip='For SAM: "x,y; x,y; !x,y" in the picture\'s pixels. ! marks what is not the subject.',
+                    tooltip='"x,y; +x,y; !x,y" in the picture\'s pixels. + adds a thing, and ! leaves one out.',
                 ),
                 io.String.Input(
-                    "box", default="", optional=True, tooltip='For SAM: "x0,y0,x1,y1" round the subject, in pixels.'
+                    "box",
+                    default="",
+                    optional=True,
+                    tooltip='"x0,y0,x1,y1" round a subject, in pixels. Put ; between several.',
                 ),
                 io.Boolean.Input(
                     "split",
                     default=False,
                     optional=True,
-                    tooltip="Makes each clicked thing, or each figure of a character sheet, its own reference.",
+                    tooltip="Makes each marked thing, or each figure of a character sheet, its own reference.",
                 ),
             ],
             outputs=reference_outputs(),
@@ -155,13 +167,25 @@ class SaberSegmentReference(ReferenceNode):
             return cls.switched_off()
         graph = wiring.graph_of(cls.hidden)
         picture = cutting.WiredInput(image, wiring.origin_of(graph, "image"))
-        marks = None if mask is None else cutting.WiredInput(mask, wiring.origin_of(graph, "mask"))
-        references, captions = cutting.segment(picture, marks, mask_marks, mode, segmenter, points, box, split)
-        if picture.origin or segmenter is None:
-            return cls.result(references, captions)
-        # The web UI has no file to show for clicking on.
-        (copy,) = shown(within(image[0], 768, 768, GREY, Placement())[..., :3], [])["images"]
-        return cls.result(references, captions, saber_source=[{**copy, "size": size_of(image[0])}])
+        wired_mask = None if mask is None else cutting.WiredInput(mask, wiring.origin_of(graph, "mask"))
+        marks = cutting.Marks(points, box)
+        source = {"saber_source": [_to_click_on(picture)]}
+        try:
+            references, captions = cutting.segment(picture, wired_mask, mask_marks, mode, segmenter, marks, split)
+            return cls.result(references, captions, **source)
+        except SaberError:
+            wiring.show_now(source)  # The remedy is often a click.
+            raise
+
+
+def _to_click_on(picture: cutting.WiredInput) -> dict[str, Any]:
+    """The picture for the web UI, which cannot tell what arrives from another node."""
+    if picture.origin:
+        return {"name": picture.origin.name}
+    check_picture(picture.value[0])
+    (copy,) = shown(torch.from_numpy(np.array(thumbnail(picture.value[0], PICKER_SIDE))) / 255, [])["images"]
+    size, picture_id = cutting.marked_size(picture), cutting.picture_id(picture)
+    return {"name": f"{copy['filename']} [temp]", "size": size, "id": picture_id}
 
 
 class SaberPadReference(ReferenceNode):

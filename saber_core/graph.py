@@ -8,7 +8,7 @@ from .model.family import MAX_REFERENCES
 
 Graph = dict[str, dict[str, Any]]
 
-H3 = "MiniMaxH3ReferenceToVideo"
+H3, VACE = "MiniMaxH3ReferenceToVideo", "WanVaceToVideo"
 ENCODE, SAVE = "SaberEncodeReferences", "SaberSaveCharacter"
 LOAD, SEGMENT, PAD = "SaberLoadReference", "SaberSegmentReference", "SaberPadReference"
 STOCK_LOADERS = ("LoadImage", "LoadImageOutput")
@@ -17,7 +17,7 @@ LOADERS = (LOAD, *STOCK_LOADERS)
 SOCKETS = {
     ENCODE: [f"references.reference{index}" for index in range(MAX_REFERENCES)],
     "BerniniConditioning": [f"reference_images.reference_image_{index}" for index in range(8)],
-    "WanVaceToVideo": ["reference_image"],
+    VACE: ["reference_image"],
     H3: [f"ref_images.ref_image_{index}" for index in range(9)],
 }
 """The nodes that take references, each with its sockets in order."""
@@ -68,6 +68,18 @@ def downstream(graph: Graph, ids: Iterable[str], stop: Collection[str] = ()) -> 
             key for key, node in graph.items() if key not in found and key not in stop and node_id in sources(node)
         ]
     return found
+
+
+def first_only(graph: Graph, node_id: str) -> list[str]:
+    """The stock nodes that get this node's batch, and would use only its first picture."""
+    feeders = [key for key in downstream(graph, [node_id]) if key == node_id or graph[key]["class_type"] == PAD]
+    feeders = [key for key in feeders if key == node_id or source_of(graph, key, "image") in feeders]
+    stock = [key for key, node in graph.items() if node["class_type"] in (H3, VACE)]
+    return [
+        key
+        for key in stock
+        if any(source_of(graph, key, socket) in feeders for socket in SOCKETS[graph[key]["class_type"]])
+    ]
 
 
 def starved(graph: Graph) -> list[str]:

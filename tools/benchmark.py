@@ -7,7 +7,18 @@ from ..saber_core.errors import SaberError
 from ..saber_core.host.startup import start
 from ..saber_core.launch import comfyui
 
-NAMES = ("speed", "job", "training", "interfaces", "segmentation", "claims", "previews", "shortcuts", "ablations")
+NAMES = (
+    "speed",
+    "job",
+    "training",
+    "interfaces",
+    "segmentation",
+    "subjects",
+    "claims",
+    "previews",
+    "shortcuts",
+    "ablations",
+)
 
 
 def main(words: Sequence[str]) -> int:

@@ -3,44 +3,47 @@
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { element } from "./element.js";
-import { boxBetween, drawMarks, withPoint } from "./marks.js";
+import { fileOf, recordOriginal } from "./loaders.js";
+import { drawMarks, withBox, withPoint } from "./marks.js";
+import { outputOf } from "./preview.js";
 
-const LOADERS = ["SaberLoadReference", "LoadImage", "LoadImageOutput"];
-const HEIGHT = 230;
+const LEAST_HEIGHT = 230;
 const DRAG_PIXELS = 5;
+const UNDO_STEPS = 64;
 const HINT = "Click to take, right-click to leave out, drag a box.";
+const SCENE_HINT = "A scene is used whole. To click, change the mode.";
 const NO_MARKS = { points: "", box: "" };
 const PROBLEM_STYLE = "position:absolute; inset:0 0 auto; max-height:60%; overflow:auto; padding:4px; " +
-  "background:#7a1f1f; color:white; font:12px sans-serif; white-space:pre-wrap; overflow-wrap:anywhere; user-select:text";
+  "background:#7a1f1f; color:white; font:12px sans-serif; white-space:pre-wrap; overflow-wrap:break-word; user-select:text";
 
+// The node's properties, which are saved with the workflow, hold `marked_file` and `marked_id`, which say what the
+// marks were made on, and `earlier_marks`, for Undo.
 export class Picker {
-  history = [];
-
   constructor(node, onNewFile) {
     Object.assign(this, { node, onNewFile });
-    this.canvas = element("canvas", `height:${HEIGHT - 54}px; width:100%; object-fit:contain; cursor:crosshair`);
+    this.canvas = element("canvas", "position:absolute; width:100%; height:100%; object-fit:contain");
+    const frame = element("div", `position:relative; flex:1; min-height:${LEAST_HEIGHT - 64}px`);
+    this.problem = element("div", PROBLEM_STYLE, { hidden: true, role: "alert" });
+    frame.append(this.canvas, this.problem);
     this.status = element("span", "flex:1; line-height:1.1");
     const bar = element("div", "display:flex; gap:4px; align-items:center; font:11px sans-serif");
     const button = (textContent, onclick) => element("button", "padding:2px 6px", { textContent, onclick });
-    bar.append(this.status, button("Undo", () => this.undo()), button("Clear", () => this.change(NO_MARKS)));
-    this.problem = element("div", PROBLEM_STYLE, { hidden: true, role: "alert" });
-    const root = element("div", "position:relative; display:flex; flex-direction:column; gap:4px");
-    root.className = "saber-picker";
-    root.append(this.canvas, this.problem, bar);
+    this.buttons = [button("Undo", () => this.undo()), button("Clear", () => this.change(NO_MARKS))];
+    bar.append(this.status, ...this.buttons);
+    const root = element("div", "display:flex; flex-direction:column; gap:4px", { className: "saber-picker" });
+    root.append(frame, bar);
     this.listen();
 
-    const size = () => HEIGHT;
-    const options = { serialize: false, getMinHeight: size, getMaxHeight: size };
-    node.addDOMWidget("picture", "saber_picker", root, options).serialize = false;
-    // No event says that a node upstream has a new file, so it is looked for: often, and always before a run.
-    for (const name of Object.keys(NO_MARKS)) {
-      this.widget(name).serializeValue = () => (this.follow(), this.widget(name).value);
-    }
-    let timer;
-    new IntersectionObserver(([{ isIntersecting }]) => {
-      clearInterval(timer);
-      if (isIntersecting) timer = setInterval(() => this.follow(), 200);
-    }).observe(root);
+    node.addDOMWidget("picture", "saber_picker", root, { serialize: false, getMinHeight: () => LEAST_HEIGHT }).serialize = false;
+    for (const name of Object.keys(NO_MARKS)) this.widget(name).serializeValue = () => this.textToRun(name);
+  }
+
+  // Behind another node the picture can change unseen, so the server is told which one the marks are for.
+  async textToRun(name) {
+    this.follow();
+    if (this.file) await recordOriginal(this.source);
+    const [text, id] = [this.widget(name).value, this.node.properties.marked_id];
+    return text && id && !this.file ? `${text} #${id}` : text;
   }
 
   widget(name) {
@@ -52,10 +55,11 @@ export class Picker {
     Object.assign(this.problem, { textContent: text, hidden: !text });
   }
 
-  // The UI's own notice of a failure hides the reason.
-  showFailure({ node_id, exception_message }) {
-    const segmenter = this.node.getInputNode(this.node.findInputSlot("segmenter"));
-    if ([this.node, segmenter].some((node) => String(node?.id) === node_id)) this.showProblem(exception_message.trim());
+  // On a node's result or failure. The UI's own notice of a failure hides the reason.
+  report({ node, node_id = node, exception_message = "" }) {
+    const id = String(node_id).split(":").at(-1); // Inside a subgraph, the ids of the nodes round it come first.
+    const isOurs = [this.node, this.inputNode("segmenter")].some((one) => String(one?.id) === id);
+    if (isOurs) this.showProblem(exception_message.trim());
   }
 
   get marks() {
@@ -67,56 +71,86 @@ export class Picker {
     this.node.graph?.setDirtyCanvas(true);
   }
 
-  // The file that feeds the node, through any reroutes.
-  get file() {
-    let source = this.node.graph && this.node.getInputNode(this.node.findInputSlot("image"));
+  // Through any reroutes. At the edge of a subgraph there is none.
+  inputNode(name) {
+    let source = this.node.graph && this.node.getInputNode(this.node.findInputSlot(name));
     while (source?.type === "Reroute") source = source.getInputNode(0);
-    return LOADERS.includes(source?.type) ? source.widgets.find(({ name }) => name === "image").value : undefined;
+    return source;
   }
 
-  // Forgets marks that were made on another file, and shows the present picture and marks.
+  get source() {
+    return this.inputNode("image");
+  }
+
+  get file() {
+    return fileOf(this.source);
+  }
+
+  get takesMarks() {
+    return Boolean(this.picture) && this.widget("mode").value !== "scene";
+  }
+
+  // Shows the present picture and marks.
   follow() {
     const { file, node } = this;
-    if (file && file !== node.properties.marked_file) {
-      if (node.properties.marked_file) {
-        [this.marks, this.history] = [NO_MARKS, []];
-        this.onNewFile();
-      }
-      node.properties.marked_file = file;
+    if (file) {
+      recordOriginal(this.source);
+      if (this.noteChange("marked_file", file)) this.onNewFile(node);
     }
-    // Another node's picture is known only after a run, which leaves a copy.
-    const copy = file ? undefined : app.nodeOutputs[node.id]?.saber_source?.[0];
-    const name = file ?? (copy ? `${copy.filename} [temp]` : "");
-    if (name !== this.shown) this.load(name, copy?.size);
+    // Another node's picture is known only after a run.
+    const { name = "", ...known } = file ? { name: file } : (outputOf(node)?.saber_source?.[0] ?? {});
+    if (name !== this.shown) this.load(name, known);
     this.draw();
   }
 
-  async load(name, size) {
-    [this.shown, this.picture] = [name, undefined];
-    this.status.textContent = name ? "Loading…" : "Run once to click on the picture.";
-    this.showProblem("");
+  // Forgets the marks if the property had another value, and returns whether it had.
+  noteChange(property, value) {
+    const { properties } = this.node;
+    const isChanged = Boolean(properties[property]) && properties[property] !== value;
+    if (isChanged) {
+      this.marks = NO_MARKS;
+      for (const name of ["marked_file", "marked_id", "earlier_marks"]) delete properties[name];
+    }
+    properties[property] = value;
+    return isChanged;
+  }
+
+  async load(name, { size, id }) {
+    [this.shown, this.picture, this.isLoading] = [name, undefined, Boolean(name)];
+    if (this.file) this.showProblem("");
     if (!name) return;
+    if (this.file) await recordOriginal(this.source);
     const reply = await api.fetchApi(`/saber/picture?${new URLSearchParams({ name })}`);
     const result = reply.ok ? await createImageBitmap(await reply.blob()) : await reply.text();
     if (name !== this.shown) return;
-    this.status.textContent = reply.ok ? HINT : "";
-    if (!reply.ok) this.showProblem(result);
-    if (reply.ok) [this.picture, this.size] = [result, size ?? reply.headers.get("Saber-Size").split("x").map(Number)];
+    this.isLoading = false;
+    if (!reply.ok) return this.showProblem(result);
+    [this.picture, this.size] = [result, size ?? reply.headers.get("Saber-Size").split("x").map(Number)];
+    this.noteChange("marked_id", id ?? reply.headers.get("Saber-Id"));
     this.draw();
   }
 
+  get hint() {
+    if (this.picture) return this.takesMarks ? HINT : SCENE_HINT;
+    if (this.isLoading) return "Loading…";
+    return this.shown ? "" : "Run once to click on the picture.";
+  }
+
   draw() {
-    const { canvas, picture } = this;
-    const marks = { ...this.marks, ...this.dragged };
-    const state = JSON.stringify([this.shown, Boolean(picture), marks]);
+    const { canvas, picture, takesMarks, hint } = this;
+    const marks = takesMarks ? { ...this.marks, ...this.dragged } : NO_MARKS;
+    const state = JSON.stringify([this.shown, hint, marks, canvas.clientWidth, canvas.clientHeight]);
     if (state === this.drawn) return;
     this.drawn = state;
+    this.status.textContent = hint;
+    canvas.style.cursor = takesMarks ? "crosshair" : "";
+    for (const button of this.buttons) button.disabled = !takesMarks;
     [canvas.width, canvas.height] = [picture?.width ?? 1, picture?.height ?? 1];
     if (!picture) return;
     const context = canvas.getContext("2d");
     context.drawImage(picture, 0, 0);
     context.scale(picture.width / this.size[0], picture.height / this.size[1]);
-    drawMarks(context, marks, Math.max(...this.size) / HEIGHT);
+    drawMarks(context, marks, Math.max(this.size[0] / canvas.clientWidth, this.size[1] / canvas.clientHeight));
   }
 
   // Where the mouse is in the picture's own pixels, and whether that is on the picture.
@@ -133,7 +167,7 @@ export class Picker {
     const { canvas } = this;
     let down;
     canvas.onpointerdown = (event) => {
-      if (!this.picture || event.button === 1) return;
+      if (!this.takesMarks || event.button === 1) return;
       event.stopPropagation();
       canvas.setPointerCapture(event.pointerId);
       down = event;
@@ -141,14 +175,14 @@ export class Picker {
     canvas.onpointermove = (event) => {
       if (!down || Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) < DRAG_PIXELS) return;
       const [from, to] = [this.locate(down), this.locate(event)];
-      this.dragged = from.x === to.x || from.y === to.y ? {} : { box: boxBetween(from, to) };
+      this.dragged = from.x === to.x || from.y === to.y ? {} : { box: withBox(this.marks.box, from, to) };
       this.draw();
     };
     canvas.onpointerup = (event) => {
       if (!down) return;
       event.stopPropagation();
-      const point = { ...this.locate(down), wanted: down.button === 0 && !down.altKey };
-      const marks = this.dragged ?? (point.inside && { points: withPoint(this.marks.points, point) });
+      const point = this.locate(down);
+      const marks = this.dragged ?? (point.inside && { points: withPoint(this.marks.points, this.signFor(down), point) });
       down = this.dragged = undefined;
       if (marks) this.change(marks);
     };
@@ -158,13 +192,21 @@ export class Picker {
     };
   }
 
+  // A first click adds to the cut-out that is shown. Where none is, it names the subject.
+  signFor({ button, altKey }) {
+    if (button !== 0 || altKey) return "!";
+    return !this.marks.points && outputOf(this.node)?.images?.length ? "+" : "";
+  }
+
   change(marks) {
-    this.history.push(this.marks);
+    const { properties } = this.node;
+    properties.earlier_marks = [...(properties.earlier_marks ?? []), this.marks].slice(-UNDO_STEPS);
     this.apply(marks);
   }
 
   undo() {
-    if (this.history.length) this.apply(this.history.pop());
+    const marks = this.node.properties.earlier_marks?.pop();
+    if (marks) this.apply(marks);
   }
 
   // Runs this node alone, and not the video.

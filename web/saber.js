@@ -2,8 +2,14 @@
 
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
+import { recordOriginal } from "./loaders.js";
 import { offerTheCast } from "./mentions.js";
 import { Picker } from "./picker.js";
+import { Preview, forgetOutput } from "./preview.js";
+
+const PREVIEWING = ["SaberSegmentReference", "SaberPadReference", "SaberEncodeReferences"];
+const [pickers, previews] = [new WeakMap(), new WeakMap()];
+const allNodes = () => [app.rootGraph, ...app.rootGraph.subgraphs.values()].flatMap((graph) => graph.nodes);
 
 // The UI's own file chooser offers only PNG, JPEG and WebP.
 function addUploadButton(node) {
@@ -38,11 +44,29 @@ function keepZeroLength(node) {
 // Encode References' sheet would outlive its pictures: after an upload, a click, or a run that fails before it.
 // A run that gets as far draws it again, from the server's cache if nothing has changed.
 function forgetSheets() {
-  for (const node of app.graph.findNodesByType("SaberEncodeReferences")) {
-    if (!app.nodeOutputs[node.id]) continue;
-    app.nodeOutputs = { ...app.nodeOutputs, [node.id]: { images: [] } };
-    node.imgs = undefined;
+  allNodes().filter((node) => node.type === "SaberEncodeReferences").forEach(forgetOutput);
+}
+
+// Nor may an old cut-out stand under a new photo.
+function forgetFrom(node) {
+  forgetOutput(node);
+  node.getOutputNodes(0)?.filter(({ type }) => type === "SaberPadReference").forEach(forgetOutput);
+  forgetSheets();
+}
+
+// No event says that a node has a new file, so the UI is looked at often, and again before each run.
+function followAll() {
+  for (const node of allNodes()) {
+    if (node.type === "SaberLoadReference") recordOriginal(node);
+    pickers.get(node)?.follow();
+    previews.get(node)?.follow();
   }
+}
+
+function prepareLoader(node) {
+  const widget = node.widgets.find(({ name }) => name === "image");
+  widget.serializeValue = async () => (await recordOriginal(node), widget.value);
+  addUploadButton(node);
 }
 
 // The server lists a pack's templates in the order of the disk. Ours begin with the one to start with.
@@ -57,21 +81,20 @@ function orderTemplates() {
   };
 }
 
-const pickers = new WeakMap();
-const openPickers = () => app.graph.nodes.flatMap((node) => pickers.get(node) ?? []);
-
 app.registerExtension({
   name: "Saber",
   init: orderTemplates,
   setup() {
     offerTheCast();
     api.addEventListener("execution_start", forgetSheets);
-    api.addEventListener("execution_error", ({ detail }) => openPickers().forEach((one) => one.showFailure(detail)));
-    api.addEventListener("executed", ({ detail }) => pickers.get(app.graph.getNodeById(detail.node))?.showProblem(""));
+    api.addEventListener("execution_error", ({ detail }) => allNodes().forEach((node) => pickers.get(node)?.report(detail)));
+    api.addEventListener("executed", ({ detail }) => allNodes().forEach((node) => pickers.get(node)?.report(detail)));
+    setInterval(followAll, 200);
   },
   nodeCreated(node) {
-    if (node.comfyClass === "SaberSegmentReference") pickers.set(node, new Picker(node, forgetSheets));
-    if (node.comfyClass === "SaberLoadReference") addUploadButton(node);
+    if (node.comfyClass === "SaberSegmentReference") pickers.set(node, new Picker(node, forgetFrom));
+    if (PREVIEWING.includes(node.comfyClass)) previews.set(node, new Preview(node));
+    if (node.comfyClass === "SaberLoadReference") prepareLoader(node);
     if (node.comfyClass === "SaberEncodeReferences") keepZeroLength(node);
   },
   // The UI zooms a template out until all of it shows, and then draws no text. Ours open at their note.

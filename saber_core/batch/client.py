@@ -1,6 +1,7 @@
 """ComfyUI's HTTP API: upload a picture, run a graph with progress, download a result."""
 
 import asyncio
+import io
 import json
 import time
 import uuid
@@ -16,7 +17,7 @@ import aiohttp
 from ..errors import SaberError
 from ..files import atomic, content_hash
 from ..graph import Graph, title
-from ..references.painted import PREFIX, is_painted
+from ..references.original import PREFIX, is_painted, with_record
 from .graphs import Outputs
 
 UPLOAD_FOLDER = "saber"
@@ -47,8 +48,9 @@ OnProgress = Callable[[Progress], object]
 def upload_name(path: Path) -> str:
     """The picture's name on any server. It comes from the content, so that same-named photos never collide."""
     suffix = path.suffix.lower()
-    prefix = PREFIX if is_painted(path) else ""  # which says what its alpha means
-    return f"{UPLOAD_FOLDER}/{prefix}{content_hash(path)}{suffix if suffix[1:].isalnum() and suffix.isascii() else ''}"
+    if is_painted(path):  # The prefix says what its alpha means.
+        return f"{UPLOAD_FOLDER}/{PREFIX}{content_hash(path)}.png"
+    return f"{UPLOAD_FOLDER}/{content_hash(path)}{suffix if suffix[1:].isalnum() and suffix.isascii() else ''}"
 
 
 class AsyncClient:
@@ -69,16 +71,16 @@ class AsyncClient:
         place = {"subfolder": UPLOAD_FOLDER, "type": "input"}
         filename = name.rpartition("/")[2]
         async with self._uploading, self._session() as http:
+            content = await asyncio.to_thread(with_record if is_painted(path) else Path.read_bytes, path)
             async with http.head(f"{self.url}/view", params={"filename": filename, **place}) as reply:
-                if reply.ok and reply.content_length == path.stat().st_size:
+                if reply.ok and reply.content_length == len(content):
                     return name
-            with path.open("rb") as file:
-                form = aiohttp.FormData({**place, "overwrite": "true"})
-                form.add_field("image", file, filename=filename)
-                async with http.post(f"{self.url}/upload/image", data=form) as reply:
-                    if reply.status == 413:
-                        raise SaberError(f"{path} is too large for {self}. Shrink it or raise --max-upload-size there.")
-                    reply.raise_for_status()
+            form = aiohttp.FormData({**place, "overwrite": "true"})
+            form.add_field("image", io.BytesIO(content), filename=filename)
+            async with http.post(f"{self.url}/upload/image", data=form) as reply:
+                if reply.status == 413:
+                    raise SaberError(f"{path} is too large for {self}. Shrink it or raise --max-upload-size there.")
+                reply.raise_for_status()
         return name
 
     async def run(self, graph: Graph, on_progress: OnProgress | None = None) -> Outputs:

@@ -38,4 +38,4 @@ def read_frames(path: Path) -> np.ndarray:
 
 def read_rgba(path: Path) -> np.ndarray:
     """`[H, W, 4]`, upright, of at most `CUTOUT_PIXELS`."""
-    return np.array(read_reference(path, path.parent, CUTOUT_PIXELS)[0].convert("RGBA"))
+    return np.array(read_reference(path, CUTOUT_PIXELS)[0].convert("RGBA"))

@@ -33,7 +33,8 @@ from ..references.fit import (
     to_bytes,
     within,
 )
-from ..references.painted import read_reference, reference_size
+from ..references.original import keep_original
+from ..references.painted import read_painted, read_reference, reference_size
 
 Item = TypeVar("Item")
 MAX_LOADED_PIXELS = 2_500_000
@@ -41,7 +42,12 @@ MAX_LOADED_PIXELS = 2_500_000
 STRENGTHS = (0.01, 100.0)
 
 _padded = WeakIdKeyDictionary()
-"""What each of Pad's results was made from, so that Encode References can fit it afresh at any size and fill."""
+"""What each of Pad's results was made from, so that Encode References can fit it afresh at any size and fill.
+
+This makes a result depend on more than its inputs' values, and is the lesser evil. An IMAGE has no room for a note,
+and without it a Pad of another size than the video would shrink its subject twice, in silence. The pixels cannot tell
+Pad's padding from a margin that the artist wants. A copy of the tensor is merely fitted as it is.
+"""
 _views: Recent[Tensor] = Recent(MAX_REFERENCES)
 
 
@@ -68,12 +74,31 @@ class Reference:
 
 def load(path: Path, max_pixels: int | None) -> Tensor:
     """`[B, H, W, 3]`, or `[B, H, W, 4]` for a file with transparency."""
-    frames = read_reference(path, Path(folder_paths.get_input_directory()), max_pixels)
-    return torch.from_numpy(np.stack([np.asarray(frame) for frame in frames])).div(255)
+    return _as_tensor(read_reference(recorded(path), max_pixels))
+
+
+def load_painted(path: Path, max_pixels: int | None) -> tuple[Tensor, Tensor]:
+    """The mask editor's file as the whole picture `[H, W, 4]`, and the paint `[H, W]`."""
+    whole, paint = read_painted(recorded(path), max_pixels)
+    return _as_tensor([whole])[0], _as_tensor([paint])[0]
 
 
 def file_size(path: Path) -> tuple[int, int]:
-    return reference_size(path, Path(folder_paths.get_input_directory()))
+    return reference_size(recorded(path))
+
+
+def file_id(path: Path) -> str:
+    return content_hash(recorded(path))[:8]
+
+
+def recorded(path: Path) -> Path:
+    """The same file. If it is the mask editor's, it now knows its original."""
+    keep_original(path, Path(folder_paths.get_input_directory()))
+    return path
+
+
+def _as_tensor(frames: Sequence[Image.Image]) -> Tensor:
+    return torch.from_numpy(np.stack([np.asarray(frame) for frame in frames])).div(255)
 
 
 def pad(images: Tensor, width: int, height: int, fill: float, placement: Placement, padded: bool = True) -> Tensor:

@@ -4,17 +4,24 @@ import asyncio
 import io
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import folder_paths
 from aiohttp import web
+from PIL import ImageChops
 
 from ..errors import SaberError
 from ..files import folded, sampled_hash
-from ..references.painted import read_reference, reference_size
+from ..references.files import read_picture
+from ..references.original import is_painted, record
+from ..references.painted import read_painted
+from . import pictures
 from .prompting import input_cast
 
 PREVIEW_PIXELS = 500_000
+UNPAINTED = 80
+"""The opacity, of 255, with which the picker shows what was not painted."""
 SUGGESTIONS = 8
 WEIGHT_FOLDERS = {"checkpoints", "diffusion_models", "loras", "text_encoders", "vae", "unet_gguf", "clip_gguf"}
 
@@ -36,6 +43,7 @@ def add_routes(bundled: Mapping[str, Path]) -> None:
         return web.json_response({name: await asyncio.to_thread(sampled_hash, path) for name, path in files.items()})
 
     PromptServer.instance.routes.get("/saber/picture")(_picture)
+    PromptServer.instance.routes.post("/saber/original")(_original)
     PromptServer.instance.routes.get("/saber/cast")(_cast)
     PromptServer.instance.routes.get("/saber/weights")(weights)
 
@@ -71,24 +79,42 @@ def _suggestions(search: str) -> list[dict[str, str]]:
 
 
 async def _picture(request: web.Request) -> web.Response:
-    """A small WebP of a file that /view would serve, since browsers read no HEIC and show paint as a hole.
+    """A small WebP of a file that Load Image would read, since browsers read no HEIC and show paint as a hole.
 
-    `Saber-Size` is the size in which its marks are given.
+    `Saber-Size` is the size in which its marks are given, and `Saber-Id` what ties them to it.
     """
-    name, folder = folder_paths.annotated_filepath(request.query.get("name", ""))
-    root = Path(folder or folder_paths.get_input_directory()).absolute()
-    if Path(name).anchor or ".." in Path(name).parts or not (root / name).is_file():
-        raise web.HTTPNotFound(text="There is no such picture. Upload it again.")
     try:
-        return await asyncio.to_thread(_preview, root / name)
+        return await asyncio.to_thread(_preview, _loadable(request.query.get("name", "")))
     except SaberError as error:
         raise web.HTTPUnprocessableEntity(text=str(error)) from None
 
 
+async def _original(request: web.Request) -> web.Response:
+    """Records that the mask editor made the file `name` from the file `original`."""
+    path, source = (_loadable(request.query.get(key, "")) for key in ("name", "original"))
+    if is_painted(path):
+        with suppress(SaberError):  # Loading it says what is wrong.
+            await asyncio.to_thread(record, path, source)
+    return web.Response()
+
+
+def _loadable(annotated: str) -> Path:
+    name, folder = folder_paths.annotated_filepath(annotated)
+    path = Path(folder or folder_paths.get_input_directory(), name)
+    # Older hosts let a name lead out of its folder. Newer ones also refuse a link that does.
+    leads_out = Path(name).anchor or ".." in Path(name).parts or "\0" in name
+    if leads_out or not folder_paths.exists_annotated_filepath(annotated) or not path.is_file():
+        raise web.HTTPNotFound(text="There is no such picture. Upload it again.")
+    return path
+
+
 def _preview(path: Path) -> web.Response:
-    inputs = Path(folder_paths.get_input_directory())
-    picture = read_reference(path, inputs, PREVIEW_PIXELS)[0]
+    if is_painted(pictures.recorded(path)):
+        picture, paint = read_painted(path, PREVIEW_PIXELS)
+        picture.putalpha(ImageChops.multiply(picture.getchannel("A"), paint.point(lambda level: max(level, UNPAINTED))))
+    else:
+        picture = read_picture(path, PREVIEW_PIXELS)[0]
     body = io.BytesIO()
     picture.save(body, "webp", method=0)
-    size = "{}x{}".format(*reference_size(path, inputs))
-    return web.Response(body=body.getvalue(), content_type="image/webp", headers={"Saber-Size": size})
+    headers = {"Saber-Size": "{}x{}".format(*pictures.file_size(path)), "Saber-Id": pictures.file_id(path)}
+    return web.Response(body=body.getvalue(), content_type="image/webp", headers=headers)

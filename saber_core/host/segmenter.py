@@ -15,20 +15,16 @@ from ..errors import SaberError
 from ..files import digest
 from ..model.family import MAX_REFERENCES
 from ..recent import Recent
-from ..references.cutout import Found
-from ..references.masks import figures
-from ..references.sam.hints import Hints
+from ..references.cutout import Segmenter
+from ..references.edits import Outliner
 from ..requirements import importing
 
 # segment_anything and SciPy are imported where they are used, to keep them out of ComfyUI's start.
 if TYPE_CHECKING:
     from segment_anything.modeling import Sam
 
-    from ..references.sam.embedded import EmbeddedPicture
-
 FOLDER = "sams"
 WORKING_MEMORY = 2**30  # float32 activations of ViT-H, with room to spare
-FLAT = 2.5 / 255  # a picture that varies less is one colour, give or take compression
 
 
 class BackgroundRemover(Protocol):
@@ -52,26 +48,25 @@ class SamSegmenter:
             block.register_forward_pre_hook(lambda *_: check_cancel())
         self.embeddings: Recent[Tensor] = Recent(MAX_REFERENCES)  # 4 MB each
 
-    @torch.inference_mode()
-    def segment(self, image: Tensor, hints: Hints, split: bool = False) -> Found:
-        """`[H, W, 3]` to bool masks `[H, W]` on the CPU, of which there may be none."""
-        from ..references.sam.clicks import choose
-        from ..references.sam.embedded import to_mask, to_sam_size
+    def outliner(self, image: Tensor) -> Outliner:
+        """For `[H, W, 3]`."""
+        from ..references.sam.embedded import EmbeddedPicture, embed, to_sam_size
+        from ..references.sam.outliner import SamOutliner
 
         pixels = to_sam_size(image).cpu()
-        if (pixels - pixels[0, 0]).abs().max() < FLAT:  # SAM would invent an outline
-            return Found([])
-        logits, left_out = choose(self._picture(pixels), hints, split)
-        return Found([mask for one in logits if (mask := to_mask(one, *image.shape[:2])).any()], left_out)
-
-    def _picture(self, pixels: Tensor) -> "EmbeddedPicture":
-        from ..references.sam.embedded import EmbeddedPicture, embed
-
         # SAM's plain torch layers cannot fetch offloaded weights, so it is loaded whole.
         comfy.model_management.load_models_gpu([self.patcher], memory_required=WORKING_MEMORY, force_full_load=True)
         key = pixels.shape, digest(pixels.numpy().tobytes())
         embedding = self.embeddings.get(key, lambda: embed(self.sam, pixels).cpu())
-        return EmbeddedPicture(self.sam, pixels, embedding, check_cancel)
+        return SamOutliner(EmbeddedPicture(self.sam, pixels, embedding, check_cancel), *image.shape[:2])
+
+
+def segmenter_of(sam: SamSegmenter | None, remover: BackgroundRemover | None) -> Segmenter:
+    def matte(image: Tensor) -> Tensor:
+        assert remover is not None
+        return remover.encode_image(image[None])[0].cpu().float()
+
+    return Segmenter(None if remover is None else matte, None if sam is None else sam.outliner)
 
 
 def register_folder() -> None:
@@ -100,24 +95,3 @@ def load_sam(path: str | Path) -> SamSegmenter:
             f"sam_name: {name} is not SAM ViT-B, ViT-L or ViT-H: {error}. Choose one of those, such as "
             "model.safetensors from facebook/sam-vit-base. SAM 2, SAM 3, SAM-HQ and MobileSAM are other models."
         ) from None
-
-
-def find_subjects(
-    segmenter: SamSegmenter | BackgroundRemover, image: Tensor, hints: Hints, split: bool = False
-) -> Found:
-    """The subject of `image` `[H, W, 3]` or, with `split`, each of them. There is at least one."""
-    if isinstance(segmenter, SamSegmenter):
-        found = segmenter.segment(image, hints, split)
-    elif hints:
-        raise SaberError(
-            "points, box: a background-removal model takes neither. Clear them, or connect Load SAM to segmenter."
-        )
-    else:
-        mask = segmenter.encode_image(image[None])[0].cpu() > 0.5
-        found = Found([] if not mask.any() else figures(mask) if split else [mask])
-    if not found.subjects:
-        raise SaberError(
-            "segmenter: no subject was found in the picture. With Load SAM, click on the subject or drag a box "
-            "round it. Or connect a mask, or set mode to scene to use the whole picture."
-        )
-    return found

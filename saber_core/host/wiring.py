@@ -9,7 +9,7 @@ import folder_paths
 from comfy_execution.utils import get_executing_context
 
 from ..errors import SaberError
-from ..graph import STOCK_LOADERS, Graph, is_link, loader_of, starved, title
+from ..graph import STOCK_LOADERS, Graph, first_only, is_link, loader_of, starved, title
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Origin:
     """The loader that an input is wired straight to."""
 
     node: str
+    name: str
     path: Path
     is_stock: bool
 
@@ -36,7 +37,7 @@ def origin_of(graph: Graph, name: str) -> Origin | None:
     if loader is None or is_link(file := graph[loader]["inputs"]["image"]):
         return None
     is_stock = graph[loader]["class_type"] in STOCK_LOADERS
-    return Origin(loader, Path(folder_paths.get_annotated_filepath(file)), is_stock)
+    return Origin(loader, file, Path(folder_paths.get_annotated_filepath(file)), is_stock)
 
 
 def tell(lines: Sequence[str]) -> dict[str, list[str]]:
@@ -46,10 +47,27 @@ def tell(lines: Sequence[str]) -> dict[str, list[str]]:
     return {"text": list(lines)}
 
 
-def starved_now() -> list[str]:
-    """For a switched-off node's fingerprint. The host gives that no graph, and would let its cache hide a refusal."""
+def show_now(output: dict[str, Any]) -> None:
+    """Puts `output` on the running node, which is about to fail and so will have no result to show."""
+    if (context := get_executing_context()) and _server():
+        message = {"node": context.node_id, "display_node": context.node_id, "prompt_id": context.prompt_id}
+        _server().send_sync("executed", message | {"output": output}, _server().client_id)
+
+
+def running_graph() -> Graph:
+    """For a fingerprint. The host gives that no graph, and would let its cache hide a refusal."""
     running, _ = _server().prompt_queue.get_current_queue_volatile()
-    return [key for _, _, graph, *_ in running for key in starved(graph)]
+    return next((graph for _, _, graph, *_ in running), {})
+
+
+def check_none_lost(graph: Graph, count: int) -> None:
+    """For the running node's batch of `count` references."""
+    context = get_executing_context()
+    if count > 1 and context and context.node_id in graph and (takers := first_only(graph, context.node_id)):
+        raise SaberError(
+            f"this gives {count} references, and {title(graph, takers[0])} would use only the first. Give each one a "
+            "socket of its own, with Image From Batch, or make it one reference by turning split off."
+        )
 
 
 def check_not_starved(graph: Graph) -> None:
@@ -62,4 +80,4 @@ def check_not_starved(graph: Graph) -> None:
 def _server() -> Any:
     from server import PromptServer  # Importing it starts much of ComfyUI, which a command has no use for.
 
-    return PromptServer.instance
+    return getattr(PromptServer, "instance", None)  # There is none where a node is called from Python.

@@ -1,7 +1,8 @@
 """Decide which pixels of a picture are its references."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -9,29 +10,30 @@ from torch import Tensor
 from ..errors import SaberError
 from ..model.bernini import within_token_cost
 from ..model.family import GREY
-from .fit import FAINT, NOTHING_VISIBLE, alpha_of, box_round, cropped, flattened, resized, size_of
-from .masks import Marked, figures
+from .edits import Found, Outliner, edited, union
+from .fit import NOTHING_VISIBLE, alpha_of, box_round, cropped, flattened, resized, size_of
+from .hints import Hints
+from .masks import FAINT, Marked, figures
 
-LEAST_TRANSPARENT = 0.05
-"""With less, as from round corners or a stray pixel, a picture is still a photo."""
+STRAY_PIXELS, STRAY_SHARE = 9, 2e-5
+"""A picture with no more transparency than these two together is a photo with a speck on it."""
 
 
 @dataclass(frozen=True)
-class Found:
-    subjects: list[Tensor]
-    """`[H, W]` bool, none of them empty"""
-    left_out: bool = False
-    """Whether the picture holds other things too."""
+class Segmenter:
+    """Each is given an `[H, W, 3]` picture."""
+
+    first_try: Callable[[Tensor], Tensor] | None = None
+    """A background-removal model, which gives a matte."""
+    sam: Callable[[Tensor], Outliner] | None = None
 
 
 @dataclass(frozen=True)
 class Request:
     mode: str
     split: bool = False
-    find: Callable[[Tensor], Found] | None = None
-    """The segmenter, given an `[H, W, 3]` picture."""
-    hinted: bool = False
-    painted: bool = False
+    segmenter: Segmenter = field(default_factory=Segmenter)
+    hints: Hints = field(default_factory=Hints)
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,12 @@ class Cutout:
     """Where the subject came from, in words for the user."""
 
 
+def is_cut_out(alpha: Tensor) -> bool:
+    return bool((alpha < 1 - FAINT).sum() > STRAY_PIXELS + STRAY_SHARE * alpha.numel())
+
+
 def cut_out(image: Tensor, marked: Marked | None, request: Request) -> list[Cutout]:
-    """The first that says something wins: points or a box, the mask, the picture's alpha, the segmenter."""
+    """The mask, the picture's alpha or else the segmenter says what is shown, and the marks then edit that."""
     image = image.cpu()
     alpha = alpha_of(image)
     if marked and marked.is_transparency:
@@ -53,27 +59,86 @@ def cut_out(image: Tensor, marked: Marked | None, request: Request) -> list[Cuto
         raise SaberError(NOTHING_VISIBLE)
     if request.mode == "scene":
         how = "scene: the whole picture" if visible.all() else "scene: all but the transparent part"
-        return [Cutout(_rgba(image, alpha), how)]
+        unused = "; this mode uses no marks or mask" if request.hints or marked else ""
+        return [Cutout(_rgba(image, alpha), how + unused)]
 
-    clear = 1 - int((alpha > 1 - FAINT).count_nonzero()) / alpha.numel()
-    if request.hinted or not (marked or clear > (0 if request.painted else LEAST_TRANSPARENT)):
-        subjects, how = _segmented(flattened(_rgba(image, alpha))[..., :3] if clear else image[..., :3], request)
+    subjects, how = _subjects(_Picture(image, alpha, request.segmenter), marked, request)
+    subjects = [subject for matte in subjects if ((subject := matte * alpha) > FAINT).any()]
+    if not subjects:
+        raise SaberError(f"no subject is left ({how}). Check the mask, or undo a mark.")
+    if request.mode == "box":
+        return [_boxed(image, alpha, subject > FAINT, how) for subject in subjects]
+    if len(subjects) == 1:
+        return [Cutout(_rgba(image, subjects[0]), how)]
+    return [Cutout(cropped(_rgba(image, subject)), how) for subject in subjects]
+
+
+@dataclass(frozen=True)
+class _Picture:
+    image: Tensor
+    alpha: Tensor
+    segmenter: Segmenter
+
+    @cached_property
+    def seen(self) -> Tensor:
+        """`[H, W, 3]`, as a segmenter gets it."""
+        return (flattened(_rgba(self.image, self.alpha)) if is_cut_out(self.alpha) else self.image)[..., :3]
+
+    @cached_property
+    def sam(self) -> Outliner:
+        if self.segmenter.sam is None:
+            raise SaberError(
+                "these marks need SAM. Connect Load SAM to segmenter, or clear them. A background-removal model then "
+                "goes into Load SAM's first_try."
+            )
+        return self.segmenter.sam(self.seen)
+
+
+def _subjects(picture: _Picture, marked: Marked | None, request: Request) -> tuple[list[Tensor], str]:
+    """Mattes that the picture's own alpha is still to be applied to."""
+    visible, hints = picture.alpha > FAINT, request.hints
+    matte, how = _matte(picture, marked)
+    if matte is not None:
+        shown = [matte * figure for figure in figures(matte > FAINT)] if request.split else [matte]
+    elif hints.name_the_subject:
+        shown, how = [], "found from the points or box"
     else:
-        subjects = [visible & (marked.alpha > 0) if marked else visible]
-        how = "the mask marks the subject" if marked else "the painted part" if request.painted else "a cut-out"
-        if request.split and subjects[0].any():
-            subjects = figures(subjects[0])
+        found = _guessed(picture, request)
+        shown, how = found.subjects, how + ("; other things were left out" if found.left_out and not hints else "")
+    if not hints:
+        return shown, how
+    things = edited(shown, hints, request.split, lambda: picture.sam, visible)
+    return things if request.split else [union(things, visible)], f"{how}, then marked" if shown else how
 
-    cutouts = []
-    for subject in subjects:
-        if not (subject := subject & visible).any():
-            raise SaberError(f"no subject is left ({how}). Check the mask, or point at an opaque part of the picture.")
-        if request.mode == "box":
-            cutouts.append(_boxed(image, alpha, subject, how))
-        else:
-            rgba = _rgba(image, alpha * subject)
-            cutouts.append(Cutout(cropped(rgba) if len(subjects) > 1 else rgba, how))
-    return cutouts
+
+def _matte(picture: _Picture, marked: Marked | None) -> tuple[Tensor | None, str]:
+    """None if it is left to SAM."""
+    visible = picture.alpha > FAINT
+    if marked:
+        if not ((matte := marked.alpha * visible) > FAINT).any():
+            raise SaberError("the mask marks only what is transparent. Connect the one that belongs to this picture.")
+        return matte, marked.how
+    if is_cut_out(picture.alpha):
+        return visible.float(), "a cut-out"
+    first_try = picture.segmenter.first_try
+    if first_try and (matte := first_try(picture.seen)).max() > 0.5:
+        return matte, "found by the background-removal model"
+    return None, "found by SAM"
+
+
+def _guessed(picture: _Picture, request: Request) -> Found:
+    if request.segmenter == Segmenter():
+        raise SaberError(
+            "nothing says where the subject is: the picture is a photo, and no mask marks it. "
+            "Connect a segmenter (Load SAM), or set mode to scene to use the whole picture."
+        )
+    found = picture.sam.guess(request.split) if request.segmenter.sam else Found([])
+    if not found.subjects and not any(point.wanted for point in request.hints.points):
+        raise SaberError(
+            "segmenter: no subject was found in the picture. With Load SAM, click on the subject or drag a box "
+            "round it. Or connect a mask, or set mode to scene to use the whole picture."
+        )
+    return found
 
 
 def _boxed(image: Tensor, alpha: Tensor, subject: Tensor, how: str) -> Cutout:
@@ -84,20 +149,6 @@ def _boxed(image: Tensor, alpha: Tensor, subject: Tensor, how: str) -> Cutout:
     if (width, height) == size_of(crop):
         return Cutout(crop, f"box: {how}")
     return Cutout(resized(crop, width, height), f"box, shrunk to {width}x{height}: {how}")
-
-
-def _segmented(picture: Tensor, request: Request) -> tuple[list[Tensor], str]:
-    if request.find is None:
-        if request.hinted:
-            raise SaberError("points and box need a segmenter. Connect Load SAM, or clear them.")
-        raise SaberError(
-            "nothing says where the subject is: the picture is a photo, and no mask marks it. "
-            "Connect a segmenter (Load SAM), or set mode to scene to use the whole picture."
-        )
-    found = request.find(picture)
-    if request.hinted:
-        return found.subjects, "found from the points or box"
-    return found.subjects, "found by the segmenter" + ("; other things were left out" if found.left_out else "")
 
 
 def _rgba(image: Tensor, alpha: Tensor) -> Tensor:

@@ -3,15 +3,16 @@
 import io
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from ..errors import SaberError
 from ..model.family import MAX_REFERENCES
 from ..requirements import importing
+from .colour import in_srgb
 
 MAX_MEGAPIXELS = 128
 SUFFIXES = (
@@ -39,14 +40,13 @@ QUARTER_TURNS = (5, 6, 7, 8)
 def opened(path: Path) -> Iterator[Image.Image]:
     """The file, within the limits by its header alone. A fault while it is decoded is a SaberError too."""
     _add_formats()
-    # ComfyUI and other packs turn this on, and a missing part would then be filled in with grey.
-    lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
     try:
-        with Image.open(path, formats=FORMATS) as file:
+        with _WholeFile(io.FileIO(path)) as stream, Image.open(stream, formats=FORMATS) as file:
             check_pixels(path.name, *file.size)
             if (frames := frame_count(file)) > MAX_REFERENCES:
                 raise SaberError(f"{path.name} has {frames} frames, and the limit is {MAX_REFERENCES}. Save one frame.")
             check_pixels(path.name, file.width, file.height * frames)
+            stream.is_decoding = True
             yield file
     except SaberError:
         raise
@@ -58,8 +58,6 @@ def opened(path: Path) -> Iterator[Image.Image]:
         if cause := getattr(error, "strerror", None):
             raise SaberError(f"cannot open {path} ({cause}).") from None
         raise SaberError(f"{path.name} is cut short or damaged ({error}). Copy or save it again.") from None
-    finally:
-        ImageFile.LOAD_TRUNCATED_IMAGES = lenient
 
 
 def check_pixels(name: str, width: int, height: int) -> None:
@@ -74,19 +72,20 @@ def frame_count(file: Image.Image) -> int:
 
 
 def orientation(file: Image.Image) -> int:
-    return int(file.getexif().get(ExifTags.Base.Orientation, 1))
+    """What is still needed to stand it upright. Pillow does that to a TIFF by itself."""
+    return 1 if file.format == "TIFF" else int(file.getexif().get(ExifTags.Base.Orientation, 1))
 
 
 def read_picture(path: Path, max_pixels: int | None = None) -> list[Image.Image]:
     """Its frames, all RGB, or all RGBA if any has transparency."""
     frames = []
     with opened(path) as file:
-        for index in range(count := frame_count(file)):
-            if count > 1:
-                file.seek(index)
-                check_pixels(path.name, file.width, file.height * count)
+        for page in (pages := _pages(file)):
+            if frame_count(file) > 1:
+                file.seek(page)
+                check_pixels(path.name, file.width, file.height * len(pages))
             file.draft(None, bounded(file.size, max_pixels))
-            frames.append(shrunk(_in_srgb(ImageOps.exif_transpose(file)), max_pixels))
+            frames.append(shrunk(in_srgb(ImageOps.exif_transpose(file), path.name), max_pixels))
     if len({frame.size for frame in frames}) > 1:
         raise SaberError(f"{path.name} holds pages of different sizes. Save the one that you want.")
     transparent = any(frame.mode == "RGBA" and frame.getchannel("A").getextrema()[0] != 255 for frame in frames)
@@ -102,22 +101,29 @@ def shrunk(picture: Image.Image, max_pixels: int | None) -> Image.Image:
     return picture.resize(bounded(picture.size, max_pixels), Image.Resampling.LANCZOS, reducing_gap=3.0)
 
 
-def _in_srgb(picture: Image.Image) -> Image.Image:
-    profile = picture.info.get("icc_profile")
-    if picture.mode.startswith("I"):  # 16-bit grey, which Pillow would clip
-        picture = picture.convert("I").point(lambda level: level / 257).convert("L")
-    alpha = picture.convert("RGBA").getchannel("A") if picture.has_transparency_data else None
-    if picture.mode not in ("RGB", "CMYK", "L", "LAB"):
-        picture = picture.convert("L" if picture.mode == "LA" else "RGB")
-    if profile:
-        with suppress(ImageCms.PyCMSError):  # Viewers too ignore a profile that is damaged or for other channels.
-            srgb = ImageCms.createProfile("sRGB")
-            picture = ImageCms.profileToProfile(picture, io.BytesIO(profile), srgb, outputMode="RGB") or picture
-    if picture.mode != "RGB":
-        picture = picture.convert("RGB")
-    if alpha:
-        picture.putalpha(alpha)
-    return picture
+def _pages(file: Image.Image) -> list[int]:
+    """The numbers of its frames, without a TIFF's thumbnails."""
+    pages = list(range(frame_count(file)))
+    if not isinstance(file, TiffImagePlugin.TiffImageFile):
+        return pages
+    return [page for page in pages if not _is_thumbnail(file, page)] or pages
+
+
+def _is_thumbnail(file: TiffImagePlugin.TiffImageFile, page: int) -> bool:
+    file.seek(page)
+    return bool(file.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & 1)
+
+
+class _WholeFile(io.BufferedReader):
+    """Pillow fills a missing part with grey if a pack has set LOAD_TRUNCATED_IMAGES, which all threads share."""
+
+    is_decoding = False
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        if self.is_decoding and not data and not self.peek(1):
+            raise OSError("it ends too soon")
+        return data
 
 
 @cache

@@ -14,10 +14,8 @@ from torch import Tensor
 from ..errors import SaberError
 from ..model.family import GREY
 from .files import check_pixels
-from .masks import without_specks
+from .masks import FAINT, without_specks
 
-FAINT = 0.04
-"""An alpha up to this shows nothing."""
 NOTHING_VISIBLE = "the picture is wholly transparent, so it has no subject. Use one with opaque pixels."
 
 

@@ -11,8 +11,11 @@ from torch import Tensor
 
 from ..errors import SaberError
 from ..model.family import MAX_REFERENCES
-from .painted import covers_the_border
+from .hints import Point
+from .levels import covers_the_border
 
+FAINT = 0.04
+"""An alpha up to this shows nothing."""
 PIECES_SIDE = 256
 """Pieces are told apart at this size, which also joins those that all but touch."""
 FIGURE = 0.1
@@ -27,6 +30,7 @@ class Marked:
     """`[H, W]` in 0..1, where 1 stays"""
     is_transparency: bool
     """Whether it only says what can be seen, as a file's alpha does."""
+    how: str = "the mask marks the subject"
 
 
 def read_mask(mask: Tensor, marks: str, picture: Tensor) -> Marked | None:
@@ -40,13 +44,12 @@ def read_mask(mask: Tensor, marks: str, picture: Tensor) -> Marked | None:
     mask = _at_size(mask, *picture.shape[:2])
     if not keeps_marked:
         return Marked(1 - mask, is_transparency=True)
-    subject = mask >= 0.5
-    if marks == "auto" and covers_the_border(Image.fromarray(subject.numpy()).convert("L")):
+    if marks == "auto" and covers_the_border(Image.fromarray((mask >= 0.5).numpy()).convert("L")):
         raise SaberError(
             "mask should mark the subject, but this one looks like the background. Set mask_marks to background if "
             "it is, as for a cut-out whose mask passed through another node. If not, set mask_marks to subject."
         )
-    return Marked(subject.float(), is_transparency=False)
+    return Marked(mask.clamp(0, 1), is_transparency=False)
 
 
 def figures(subject: Tensor) -> list[Tensor]:
@@ -70,6 +73,18 @@ def figures(subject: Tensor) -> list[Tensor]:
         return min(boxes[other][0].start for other in large if boxes[other][0].stop > middle), columns.start
 
     return [_within(subject, owners == label, cell) for label in sorted(large[: MAX_REFERENCES + 1], key=place)]
+
+
+def piece_at(subject: Tensor, pixel: tuple[int, int]) -> Tensor:
+    """The connected piece of a bool `[H, W]` that holds a row and column."""
+    labels, _, cell = _coarse_pieces(subject)
+    return _within(subject, labels == labels[pixel[0] // cell, pixel[1] // cell], cell)
+
+
+def pixel_of(point: Point, mask: Tensor) -> tuple[int, int]:
+    """Its row and column in `[..., H, W]`."""
+    height, width = mask.shape[-2:]
+    return min(round(point.y * height), height - 1), min(round(point.x * width), width - 1)
 
 
 def without_specks(subject: Tensor) -> Tensor:

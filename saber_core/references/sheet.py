@@ -18,10 +18,11 @@ PAPER = (32, 32, 32)
 
 def sheet(pictures: Sequence[Tensor], captions: Sequence[str], side: int = 384, columns: int | None = None) -> Tensor:
     """`[H, W, 3]` grid of RGB or RGBA pictures, each within `side` pixels. Transparency shows as a checkerboard."""
-    tiles = [_thumbnail(picture, side) for picture in pictures]
+    tiles = [thumbnail(picture, side) for picture in pictures]
     columns = columns or math.ceil(math.sqrt(len(tiles)))
     cell_width = max(side, *(tile.width for tile in tiles)) + GAP
-    texts = [textwrap.wrap(caption, round(cell_width / (0.55 * TEXT_SIZE)), max_lines=2) for caption in captions]
+    wrapper = textwrap.TextWrapper(round(cell_width / (0.55 * TEXT_SIZE)), break_on_hyphens=False)
+    texts = [wrapper.wrap(caption) for caption in captions]
     text_height = max(map(len, texts)) * (TEXT_SIZE + GAP) + GAP
     cell_height = max(tile.height for tile in tiles) + text_height + GAP
 
@@ -34,7 +35,7 @@ def sheet(pictures: Sequence[Tensor], captions: Sequence[str], side: int = 384, 
     return torch.from_numpy(np.array(page)) / 255
 
 
-def _thumbnail(picture: Tensor, side: int) -> Image.Image:
+def thumbnail(picture: Tensor, side: int) -> Image.Image:
     height, width = picture.shape[:2]
     stride = max(1, max(height, width) // (2 * side))
     size = (max(1, width * side // max(height, width)), max(1, height * side // max(height, width)))

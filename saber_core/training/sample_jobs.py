@@ -11,10 +11,10 @@ from ..batch.jobs import Job, ReferenceFile, read_jobs
 from ..errors import SaberError
 from ..model.family import SABER
 from ..model.geometry import LATENT_CHANNELS, LatentShape, latent_shape, video_size
-from ..references.cutout import Found, Request, cut_out
-from ..references.fit import fit, to_bytes
+from ..references.cutout import Request, cut_out, is_cut_out
+from ..references.fit import alpha_of, fit, to_bytes
 from ..references.mentions import Prompts, for_model
-from ..references.painted import is_painted, read_reference
+from ..references.painted import read_reference
 from .batches import Batch, collate
 from .config import TrainConfig
 from .samples import Sample
@@ -59,12 +59,10 @@ def read_sample_jobs(config: TrainConfig) -> list[SampleJob]:
 
 def _fitted(picture: ReferenceFile, shape: LatentShape) -> np.ndarray:
     width, height, _ = video_size(shape)
-    image = torch.from_numpy(np.array(read_reference(picture.path, picture.path.parent, 9 * width * height)[0])) / 255
-
-    def no_segmenter(_: Tensor) -> Found:
+    file = read_reference(picture.path, 9 * width * height)[0]
+    is_whole = picture.scene or picture.prepared
+    image = torch.from_numpy(np.array(file)) / 255
+    if not is_whole and not is_cut_out(alpha_of(image)):
         raise SaberError(f"{picture.path.name} has no transparency. Give a cut-out, or list it under scenes.")
-
-    request = Request(
-        "scene" if picture.scene or picture.prepared else "subject", find=no_segmenter, painted=is_painted(picture.path)
-    )
+    request = Request("scene" if is_whole else "subject")
     return to_bytes(fit(cut_out(image, None, request)[0].image, width, height))

@@ -94,7 +94,7 @@ def _scenes(video: Path, cache: Cache) -> list[Scene] | str:
 
 def _whole_picture(path: Path) -> list[Scene]:
     read_picture(path, max_pixels=1)  # so that a damaged one is left out now
-    return [Scene(0, 0, (0, 0, *reference_size(path, path.parent)), 1, sideways=False)]
+    return [Scene(0, 0, (0, 0, *reference_size(path)), 1, sideways=False)]
 
 
 def _add_shots(footage: Footage, entry: Entry, scenes: Sequence[Scene], config: TrainConfig) -> None:

@@ -15,6 +15,7 @@ from saber_r2v.saber_core.batch import graphs
 from saber_r2v.saber_core.batch.chains import UploadedReference
 from saber_r2v.saber_core.batch.client import Client
 from saber_r2v.saber_core.errors import SaberError
+from saber_r2v.saber_core.launch.paths import PACK
 
 
 def small(**sampler):
@@ -145,9 +146,14 @@ def test_the_node_contract_and_its_tooltips(server):
 def test_the_routes_serve_only_what_the_server_lists(server):
     with urlopen(f"{server.url}/saber/picture?name=saber_cat.jpg") as reply:
         assert reply.headers["Saber-Size"] == "451x300"
-    for name in ("../server.log", str(server.log), "absent.png"):
+    (link := server.base / "input/link.jpg").symlink_to(PACK / "samples/saber_cat.jpg")
+    load = {"class_type": "LoadImage", "inputs": {"image": link.name}}
+    with pytest.raises(SaberError, match="Invalid image file"):
+        Client(server.url).run({"1": load, "2": {"class_type": "PreviewImage", "inputs": {"images": ["1", 0]}}})
+    for name in ("../server.log", str(server.log), "absent.png", link.name):
         with pytest.raises(HTTPError, match="404"):
             urlopen(f"{server.url}/saber/picture?name={name}")
+    link.unlink()
     with urlopen(f"{server.url}/saber/weights?name=tiny_vae.safetensors&name=../../server.log") as reply:
         assert list(json.load(reply)) == ["tiny_vae.safetensors"]
 

@@ -15,10 +15,13 @@ from PIL import Image, ImageCms, ImageDraw, ImageFile, ImageOps
 
 from saber_r2v.nodes.references import SaberLoadReference, SaberPadReference, SaberSegmentReference
 from saber_r2v.saber_core.errors import SaberError
-from saber_r2v.saber_core.host.segmenter import SamSegmenter
 from saber_r2v.saber_core.launch.paths import PACK
-from saber_r2v.saber_core.references.cutout import Found, Request, cut_out
+from saber_r2v.saber_core.references.cutout import Segmenter
+from saber_r2v.saber_core.references.files import opened
 from saber_r2v.saber_core.references.fit import fit
+from saber_r2v.saber_core.references.hints import Point
+from saber_r2v.saber_core.references.original import record, with_record
+from saber_r2v.saber_core.references.painted import read_reference, reference_size
 from support import graph
 
 pytestmark = [pytest.mark.host, pytest.mark.usefixtures("as_a_node")]
@@ -110,6 +113,7 @@ SHAPES = {
     "shoulders on three borders": drawn("ellipse", (30, 0, 90, 110)) | drawn("rectangle", (0, 125, 120, 180)) | FIGURE,
     "a close-up": drawn("ellipse", (-20, -30, 140, 170)),
     "half": drawn("rectangle", (0, 0, 59, 180)),
+    "round corners": drawn("rounded_rectangle", (0, 0, 119, 179), radius=6),
     "a frame": ~drawn("rectangle", (20, 20, 100, 160)),
 }
 
@@ -125,7 +129,7 @@ def test_an_ordinary_file_gives_its_opaque_part_and_the_editors_the_painted_part
 
 def test_painting_on_a_cut_out_gives_the_painted_part_or_is_refused(from_file, tmp_path):
     head = drawn("rectangle", (0, 0, 120, 30))
-    with pytest.raises(SaberError, match="no longer in the input folder"):
+    with pytest.raises(SaberError, match=r"no picture in the .* folder matches"):
         from_file(rgba(opaque=FIGURE & ~head), PAINTED)
     rgba().save(tmp_path / "cutout.png")
     assert same(from_file(None, PAINTED)[1], FIGURE & head)
@@ -164,23 +168,29 @@ def test_a_file_that_is_cut_short_or_too_large_is_refused(tmp_path, monkeypatch)
     Image.new("1", (12000, 12000)).save(tmp_path / "huge.png")
     first, *rest = (Image.new("L", (8, 8), level) for level in range(17))
     first.save(tmp_path / "long.gif", save_all=True, append_images=rest)
-    for name, cause in {"short.jpg": "cut short", "huge.png": "144 megapixels", "long.gif": "17 frames"}.items():
+    whole = (PACK / "samples/saber_robot_back.png").read_bytes()
+    (tmp_path / "short.png").write_bytes(whole[: len(whole) // 2])
+    for name, cause in {
+        "short.jpg": "cut short",
+        "short.png": "cut short",
+        "huge.png": "144 megapixels",
+        "long.gif": "17 frames",
+    }.items():
         with pytest.raises(SaberError, match=f"{name} .*{cause}"):
             SaberLoadReference.execute(name)
+    with opened(PACK / "samples/saber_cat.jpg"):
+        assert ImageFile.LOAD_TRUNCATED_IMAGES, "other threads read it"
 
 
 def test_a_large_photo_is_shrunk_whole_and_marks_stay_in_its_own_pixels(from_file):
-    class Spy(SamSegmenter):
-        def __init__(self):
-            pass
+    clicks = []
 
-        def segment(self, image, hints, split):
-            assert (hints.points, hints.size) == (((2900, 1000),), (3000, 1500)) and image.shape[1] == 2 * len(image)
-            return Found([image[..., 0] > 0])
+    def sam(image):
+        return SimpleNamespace(thing_at=lambda point, _: clicks.append(point) or image[..., 0] > 0)
 
-    assert from_file(Image.new("RGB", (3000, 1500), "red"), "a.jpg", {"segmenter": Spy(), "points": "2900,1000"})[
-        1
-    ].all()
+    inputs = {"segmenter": Segmenter(sam=sam), "points": "2700,750"}
+    mask = from_file(Image.new("RGB", (3000, 1500), "red"), "a.jpg", inputs)[1]
+    assert clicks == [Point(0.9, 0.5)] and mask.all() and mask.shape[2] == 2 * mask.shape[1]
 
 
 @pytest.mark.parametrize(
@@ -191,7 +201,6 @@ def test_a_large_photo_is_shrunk_whole_and_marks_stay_in_its_own_pixels(from_fil
         ("a.gif", rgba().convert("RGB")),
         ("a.png", rgba(opaque=np.ones_like(FIGURE))),
         ("stray.png", rgba(opaque=~drawn("point", (3, 3)))),
-        ("round.png", rgba(opaque=drawn("rounded_rectangle", (0, 0, 119, 179), radius=14))),
     ],
 )
 def test_a_photo_needs_a_segmenter_or_scene(from_file, name, picture):
@@ -256,16 +265,9 @@ def test_a_mask_of_another_size_is_scaled_and_one_of_another_shape_refused():
     image, mask = as_image(rgba().convert("RGB")), torch.tensor(FIGURE).float()[None]
     for size in ((90, 60), (360, 240), (256, 256)):
         found = segment(image, torch.nn.functional.interpolate(mask[None], size, mode="area")[0])[1]
-        assert (found[0].numpy().astype(bool) != FIGURE).mean() < 0.02
+        assert ((found[0].numpy() > 0.5) != FIGURE).mean() < 0.02
     with pytest.raises(SaberError, match="another shape"):
         segment(image, mask[:, :60])
-
-
-def test_hints_never_reveal_what_is_transparent():
-    top = torch.tensor(drawn("rectangle", (0, 0, 120, 30)))
-    request = Request("subject", find=lambda seen: Found([top & no_green(seen)]), hinted=True)
-    (cutout,) = cut_out(as_image(rgba())[0], None, request)
-    assert torch.equal(cutout.image[..., 3] > 0, top & torch.tensor(FIGURE))
 
 
 def test_a_portrait_keeps_head_and_feet_in_a_wide_video():
@@ -328,3 +330,88 @@ def test_a_subject_that_resizing_would_erase_is_an_error():
 def test_a_muted_picture_switches_the_reference_off():
     assert segment(None).args == pad(None).args == (None, None)
     assert "switched off" in segment(None).ui["text"][0]
+
+
+HEAD = drawn("rectangle", (0, 0, 120, 30))
+LOPSIDED = FIGURE | drawn("rectangle", (90, 60, 115, 80))
+
+
+def as_the_editor_saves(original, paint, turn=None):
+    """It merges the paint with the transparency of an RGBA file, and of no other kind."""
+    alpha = np.array(original.getchannel("A")) if original.mode == "RGBA" else np.full(paint.shape, 255)
+    saved = Image.fromarray(np.dstack([original.convert("RGB"), np.where(paint, 0.3 * alpha, alpha).astype(np.uint8)]))
+    return saved if turn is None else saved.transpose(turn)
+
+
+@pytest.mark.parametrize("turn", [None, *Image.Transpose])
+@pytest.mark.parametrize("is_recorded", [True, False])
+@pytest.mark.parametrize("mode", ["RGBA", "P"])
+def test_paint_on_a_cut_out_survives_mirror_and_rotate(from_file, tmp_path, turn, is_recorded, mode):
+    original = rgba(LOPSIDED) if mode == "RGBA" else rgba(LOPSIDED).quantize(4)
+    original.save(tmp_path / "cutout.png")
+    as_the_editor_saves(original, HEAD, turn).save(tmp_path / PAINTED)
+    if is_recorded:
+        record(tmp_path / PAINTED, tmp_path / "cutout.png")
+        (tmp_path / "cutout.png").unlink()
+    wanted = Image.fromarray(LOPSIDED & HEAD)
+    assert same(from_file(None, PAINTED)[1], np.array(wanted if turn is None else wanted.transpose(turn)))
+
+
+def test_a_later_upload_never_changes_the_painted_part(from_file, tmp_path):
+    photo = rgba().convert("RGB")
+    photo.save(tmp_path / "photo.png")
+    assert same(from_file(as_the_editor_saves(photo, HEAD), PAINTED)[1], HEAD)
+    rgba(opaque=~drawn("rectangle", (10, 5, 50, 20))).save(tmp_path / "another_cutout.png")
+    assert same(from_file(None, PAINTED)[1], HEAD)
+    with pytest.raises(SaberError, match=r"another_cutout\.png or photo\.png"):
+        from_file(as_the_editor_saves(photo, HEAD), PAINTED)
+
+
+def test_a_cut_out_is_told_from_its_photo_by_its_edge_in_the_mask(from_file, tmp_path):
+    rgba().save(tmp_path / "cutout.png")
+    rgba().convert("RGB").save(tmp_path / "photo.png")
+    assert same(from_file(as_the_editor_saves(rgba(), HEAD), PAINTED)[1], FIGURE & HEAD)
+
+
+def test_a_painted_phone_photo_is_sent_with_its_rotation(tmp_path):
+    exif, photo = Image.Exif(), rgba(LOPSIDED).convert("RGB")
+    exif[0x0112] = 6
+    photo.save(tmp_path / "phone.jpg", exif=exif)
+    as_the_editor_saves(photo, HEAD).save(tmp_path / PAINTED)
+    (sent := tmp_path / "server" / PAINTED).parent.mkdir()
+    sent.write_bytes(with_record(tmp_path / PAINTED))
+    assert np.array_equal(np.array(read_reference(sent, None)[0])[..., 3] > 0, np.rot90(HEAD, -1))
+
+
+def test_a_click_adds_to_the_painted_part(from_file, tmp_path):
+    photo, feet = rgba().convert("RGB"), torch.tensor(drawn("rectangle", (30, 160, 90, 177)))
+    photo.save(tmp_path / "photo.png")
+    sam = Segmenter(sam=lambda _: SimpleNamespace(thing_at=lambda *_: feet))
+    image, mask = from_file(as_the_editor_saves(photo, HEAD), PAINTED, {"segmenter": sam, "points": "60,170"}).args
+    assert same(mask, HEAD | feet.numpy()) and (image[0, 170, 60, :3] * 255).round().tolist() == list(BLUE)
+
+
+def test_tiffs_as_scanners_and_renderers_save_them(tmp_path):
+    exif, page = Image.Exif(), rgba().convert("RGB")
+    exif[0x0112] = 6
+    page.save(tmp_path / "turned.tif", exif=exif)
+    assert (
+        reference_size(tmp_path / "turned.tif") == read_reference(tmp_path / "turned.tif", None)[0].size == (180, 120)
+    )
+    Image.new("F", (8, 8), 0.5).save(tmp_path / "float.tif")
+    assert read_reference(tmp_path / "float.tif", None)[0].getpixel((0, 0)) == (127, 127, 127)
+    thumbnail = page.resize((20, 30))
+    thumbnail.encoderinfo = {"tiffinfo": {254: 1}}
+    page.save(tmp_path / "scan.tif", save_all=True, append_images=[thumbnail])
+    assert [frame.size for frame in read_reference(tmp_path / "scan.tif", None)] == [page.size]
+
+
+def test_a_heics_nclx_colour_is_honoured_and_hdr_is_refused(tmp_path):
+    pillow_heif.register_heif_opener()
+    red = Image.new("RGB", (32, 32), (211, 50, 38))
+    nclx = {"color_primaries": 12, "matrix_coefficients": 6, "full_range_flag": 1, "quality": 100}
+    red.save(tmp_path / "p3.heic", transfer_characteristics=13, **nclx)
+    assert read_reference(tmp_path / "p3.heic", None)[0].getpixel((0, 0)) == pytest.approx((230, 20, 20), abs=4)
+    red.save(tmp_path / "pq.heic", transfer_characteristics=16, **nclx)
+    with pytest.raises(SaberError, match="HDR"):
+        read_reference(tmp_path / "pq.heic", None)

@@ -1,4 +1,4 @@
-"""The real SAM ViT-B on the real host. An embedding takes seconds, so three pictures serve every test."""
+"""The real SAM ViT-B on the real host. An embedding takes seconds, so a few pictures serve every test."""
 
 from pathlib import Path
 
@@ -10,11 +10,14 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
+from saber_r2v.benchmarks import composites
+from saber_r2v.benchmarks.subjects import verdict
 from saber_r2v.saber_core.errors import SaberError
-from saber_r2v.saber_core.host.segmenter import find_subjects, load_sam, register_folder
+from saber_r2v.saber_core.host.segmenter import load_sam, register_folder, segmenter_of
 from saber_r2v.saber_core.launch.paths import PACK
 from saber_r2v.saber_core.launch.sam import download_sam
-from saber_r2v.saber_core.references.sam.hints import Hints, parse_hints
+from saber_r2v.saber_core.references.cutout import Request, Segmenter, cut_out
+from saber_r2v.saber_core.references.hints import Hints, parse_hints
 
 pytestmark = pytest.mark.slow
 ASTRONAUT = torch.from_numpy(np.array(Image.open(PACK / "samples/saber_astronaut.jpg"))) / 255
@@ -44,9 +47,15 @@ def segmenter(weights):
     return load_sam(weights)
 
 
+@torch.inference_mode()
+def cutouts(segmenter, image, hints, split=False):
+    segmenter = segmenter if isinstance(segmenter, Segmenter) else segmenter_of(segmenter, None)
+    return cut_out(image, None, Request("subject", split, segmenter, hints))
+
+
 def find_subject(segmenter, image, hints):
-    (subject,) = find_subjects(segmenter, image, hints).subjects
-    return subject
+    (subject,) = cutouts(segmenter, image, hints)
+    return subject.image[..., 3] > 0
 
 
 def places_found(segmenter, points="", box=""):
@@ -75,7 +84,9 @@ def test_a_tight_face_crop_keeps_its_hair(segmenter):
         ("100,280; !400,440", "", PERSON),
         ("400,440; 412,200", "", {"helmet", "shuttle"}),
         ("!400,440", "", PERSON),
+        ("+412,200; !400,440", "", PERSON | {"shuttle"}),
         ("", "348,0,470,307", {"shuttle"}),
+        ("", "348,0,470,307; 275,340,512,512", {"shuttle", "helmet"}),
     ],
 )
 def test_hints_override_the_rule(segmenter, points, box, expected):
@@ -92,20 +103,31 @@ def test_an_added_point_loses_nothing_else(segmenter):
 
 def test_split_gives_each_clicked_thing(segmenter):
     hints = parse_hints('[{"x": 400, "y": 440}, {"x": 412, "y": 200}]', "", 512, 512)
-    helmet, shuttle = find_subjects(segmenter, ASTRONAUT, hints, split=True).subjects
-    assert [bool(mask[y, 410]) for mask in (helmet, shuttle) for y in (440, 200)] == [True, False, False, True]
+    helmet, shuttle = (cutout.image.shape for cutout in cutouts(segmenter, ASTRONAUT, hints, split=True))
+    assert helmet[1] > helmet[0] and shuttle[0] > 2 * shuttle[1]
 
 
-def test_a_character_sheet_splits_into_its_figures_or_says_that_some_were_left_out(segmenter):
-    sheet, views = Image.new("RGB", (900, 300), "white"), ["front", "back", "front"]
-    for place, view in enumerate(views):
-        robot = Image.open(PACK / f"samples/saber_robot_{view}.png").resize((256, 256))
-        sheet.paste(robot, (20 + 300 * place, 20), robot)
-    image, area = torch.from_numpy(np.array(sheet)) / 255, (np.array(robot)[..., 3] > 127).sum()
-    figures = find_subjects(segmenter, image, Hints(), split=True).subjects
-    assert [int(figure.nonzero()[:, 1].float().mean() // 300) for figure in figures] == [0, 1, 2]
-    assert [int(figure.sum()) for figure in figures] == pytest.approx([area] * 3, rel=0.08)
-    assert find_subjects(segmenter, image, Hints()).left_out
+def test_a_sheet_with_lines_and_labels_splits_into_its_figures_or_says_that_some_were_left_out(segmenter):
+    sheet = composites.sheet(1005)
+    assert all(extra in sheet.kind for extra in ("gradient", "ground", "guides", "labels"))
+    with torch.inference_mode():
+        outliner = segmenter.outliner(torch.from_numpy(np.array(sheet.picture)) / 255)
+        assert verdict([matte.numpy() > 0 for matte in outliner.guess(True).subjects], sheet.masks) == "right"
+        assert outliner.guess(False).left_out
+
+
+def test_a_small_subject_in_a_corner_is_found_and_not_the_ground(segmenter):
+    photo = composites.photo(1002)
+    found = find_subject(segmenter, torch.from_numpy(np.array(photo.picture)) / 255, Hints())
+    assert photo.masks[0].mean() < 0.01 and verdict([found.numpy()], photo.masks) == "right"
+
+
+def test_clicks_correct_a_first_try_and_leave_its_soft_edge(segmenter):
+    matte = torch.zeros(512, 512)
+    matte[15:, 20:350], matte[345:, 280:], matte[15:25, 20:350] = 1, 1, 0.5
+    both = Segmenter(lambda _: matte, segmenter.outliner)
+    (cutout,) = cutouts(both, ASTRONAUT, parse_hints("412,200; !400,440", "", 512, 512))
+    assert [float(cutout.image[y, x, 3]) for x, y in ((200, 20), (412, 200), (400, 440), (222, 120))] == [0.5, 1, 0, 1]
 
 
 def test_new_points_on_the_same_picture_need_no_new_embedding(segmenter):
@@ -193,14 +215,15 @@ def test_the_hosts_background_removal_model_serves_as_a_segmenter():
     host = pytest.importorskip("comfy.bg_removal_model")
     remover = host.BackgroundRemovalModel(Path(host.__file__).with_name("background_removal") / "birefnet.json")
     remover.image_size = 64
+    remover, model = segmenter_of(None, remover), remover.model
     with torch.inference_mode():
-        for parameter in remover.model.parameters():
+        for parameter in model.parameters():
             parameter.zero_()
-        last_bias = remover.model.decoder.conv_out1[0].bias  # with the rest zeroed, it is every pixel's logit
+        last_bias = model.decoder.conv_out1[0].bias  # with the rest zeroed, it is every pixel's logit
         last_bias.fill_(3)
         assert torch.equal(find_subject(remover, ASTRONAUT[:40, :60], Hints()), torch.ones(40, 60, dtype=torch.bool))
         last_bias.fill_(-3)
         with pytest.raises(SaberError, match="no subject was found"):
             find_subject(remover, ASTRONAUT, Hints())
-    with pytest.raises(SaberError, match="connect Load SAM"):
+    with pytest.raises(SaberError, match="Connect Load SAM"):
         find_subject(remover, ASTRONAUT, parse_hints("1,1", "", 512, 512))

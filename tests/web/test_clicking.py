@@ -1,6 +1,7 @@
 """Correcting a cut-out with real mouse events, on two versions of the UI and in both of its node renderers."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -94,6 +95,8 @@ def test_clicks_a_drag_undo_clear_and_a_new_upload(page, server):
     assert numbers_in(points) == pytest.approx([100, 280, 400, 440, 180, 350], abs=4) and points.count("!") == 2
     drawn = picker.locator("canvas").evaluate("c => [...c.getContext('2d').getImageData(400, 449, 1, 1).data]")
     assert drawn == [230, 40, 40, 255]
+    page.evaluate("() => app.loadGraphData(app.graph.serialize())")
+    expect(picker).to_contain_text("Click to take")
     result_of(page, server, picker.get_by_role("button", name="Undo").click)
     alpha = reference_of_a_run(page, server)[..., 3]
     assert [bool(alpha[y, x]) for x, y in ((222, 120), (180, 350), (400, 440))] == [True, True, False]
@@ -107,14 +110,55 @@ def test_clicks_a_drag_undo_clear_and_a_new_upload(page, server):
     assert marks(page) == ["", ""]
 
     result_of(page, server, lambda: page.mouse.click(*at(100, 280)))
-    page.evaluate("() => app.loadGraphData(app.graph.serialize())")
-    expect(picker).to_contain_text("Click to take")
-    assert marks(page)[0], "a saved workflow keeps its marks"
+    assert marks(page)[0].startswith("+"), "a click adds to the cut-out that is shown"
+    expect(page.locator(".saber-preview img")).to_be_visible()
+    menu = page.evaluate(f"app.canvas.getNodeMenuOptions({SEGMENT}).map(option => option?.content)")
+    assert not re.search("mask ?editor", str(menu), re.IGNORECASE)
     with page.expect_file_chooser() as chooser:
         page.mouse.click(5, 500)  # A browser opens a file chooser only after a real click.
         page.evaluate(f"{LOAD}.widgets.find(w => w.name.includes('HEIC')).callback()")
     chooser.value.set_files(PACK / "samples/saber_robot_back.png")
     page.wait_for_function(f"{SEGMENT}.widgets.find(w => w.name === 'points').value === ''")
+    expect(page.locator(".saber-preview img")).to_be_hidden()
+
+
+@pytest.mark.parametrize("between", ["a node", "a bypassed node", "a subgraph"])
+def test_marks_stay_with_their_picture_behind_another_node(page, server, between):
+    page.evaluate(BUILD, "saber_robot_front.png")
+    page.evaluate(
+        f"""between => {{
+            const [load, flip] = [window.loader = {LOAD}, LiteGraph.createNode("ImageFlip")];
+            flip.pos = [0, 620];
+            app.graph.add(flip);
+            load.connect(0, flip, 0);
+            flip.connect(0, {SEGMENT}, "image");
+            if (between !== "a node") flip.mode = 4;
+            if (between === "a subgraph") app.graph.convertToSubgraph(new Set([Object.assign(flip, {{mode: 0}})]));
+        }}""",
+        between,
+    )
+    picker = page.locator(".saber-picker")
+    expect(picker).to_contain_text("Run once")
+    reference_of_a_run(page, server)
+    expect(picker).to_contain_text("Click to take")
+    page.evaluate(f"{SEGMENT}.widgets.find(w => w.name === 'points').value = '!1,1'")
+    assert "then marked" in str(result_of(page, server, lambda: page.evaluate("app.queuePrompt(0, 1)")))
+    page.evaluate("loader.widgets[0].value = 'saber_robot_back.png'")
+    assert "for another picture" in str(result_of(page, server, lambda: page.evaluate("app.queuePrompt(0, 1)")))
+    page.wait_for_function(f"{SEGMENT}.widgets.find(w => w.name === 'points').value === ''")
+
+
+def test_the_picture_grows_with_the_node_and_a_scene_takes_no_clicks(page):
+    page.evaluate(BUILD, "saber_cat.jpg")
+    picker = page.locator(".saber-picker")
+    expect(picker).to_contain_text("Click to take")
+    before = picker.locator("canvas").bounding_box()["height"]
+    page.evaluate(f"{SEGMENT}.setSize([{SEGMENT}.size[0], {SEGMENT}.size[1] + 200]); app.canvas.setDirty(true, true)")
+    page.wait_for_function(f"document.querySelector('.saber-picker canvas').clientHeight > {before + 50}")
+    page.evaluate(f"{SEGMENT}.widgets[0].value = 'scene'")
+    expect(picker).to_contain_text("A scene is used whole")
+    picker.locator("canvas").click()
+    assert marks(page) == ["", ""]
 
 
 def test_the_reason_that_a_click_failed_is_shown_within_the_node(page, server):
@@ -157,8 +201,9 @@ def test_the_mask_editor_gives_the_painted_part(page, server, kind):
     page.mouse.down()
     page.mouse.move(*on_screen(surface, picture.size, 90, 100), steps=5)
     page.mouse.up()
-    page.get_by_role("dialog").get_by_role("button", name="Save").click()
-    page.wait_for_function(f"{LOAD}.widgets[0].value.includes('clipspace-painted-masked')")
+    with page.expect_response(re.compile("/saber/original")):
+        page.get_by_role("dialog").get_by_role("button", name="Save").click()
+    (server.base / "input" / name).unlink()  # What it was painted on has been recorded.
 
     reference = reference_of_a_run(page, server)
     assert reference.shape[:2] == ((200, picture.width) if kind == "a cut-out" else (picture.width, 200))

@@ -89,6 +89,8 @@ def test_a_template_opens_whole_and_tidy_and_exports_its_api_twin(page, name):
         "app.graph.nodes.every(node => node.type !== 'SaberLoadReference' || node.imgs?.[0].naturalWidth)"
     )
     assert page.evaluate("app.graph.nodes.map(n => n.type).filter(t => !LiteGraph.registered_node_types[t])") == []
+    blank = "[...document.querySelectorAll('.saber-picker canvas')].some(canvas => canvas.width < 100)"
+    page.wait_for_function(f"!{blank}")
     assert layout_faults(page) == []
     assert_the_note_is_readable(page)
     assert exported(page) == graphs.load_graph(name)
@@ -103,10 +105,9 @@ def test_a_demo_template_runs_and_shows_its_previews_and_video_without_overlap(p
     browser.run_graph(page)
     assert browser.wait_for_video(page) == pytest.approx((29 if name == "demo_continue" else 17) / 8, abs=0.01)
     expect(page.locator(".dom-widget video")).to_be_in_viewport(ratio=1)
-    # The UI loads a preview only when it draws the node.
-    page.evaluate("app.graph.nodes.forEach(node => (app.canvas.centerOnNode(node), app.canvas.draw(true, true)))")
-    shown = "kinds => app.graph.nodes.every(node => !kinds.includes(node.type) || node.imgs?.[0].naturalWidth)"
-    page.wait_for_function(shown, arg=PREVIEWING)
+    previewing = page.evaluate("kinds => app.graph.nodes.filter(node => kinds.includes(node.type)).length", PREVIEWING)
+    shown = "count => [...document.querySelectorAll('.saber-preview img')].filter(i => i.naturalWidth).length === count"
+    page.wait_for_function(shown, arg=previewing)
     assert layout_faults(page) == []
 
 
@@ -193,13 +194,13 @@ def test_a_workflow_saved_with_a_release_keeps_its_values_and_wires(page, saved,
 
 
 def test_the_sheet_never_shows_an_earlier_picture(page):
+    sheet = f"{ENCODE}.widgets.find(w => w.name === 'preview').element.firstChild"
+
     def sheet_of(file):
         page.evaluate("file => app.graph.findNodeByTitle('Reference 1').widgets[0].value = file", file)
-        page.wait_for_function(f"!{ENCODE}.imgs?.length")
+        page.wait_for_function(f"{sheet}.style.display === 'none'")
         browser.run_graph(page)
-        page.evaluate(f"app.canvas.centerOnNode({ENCODE})")
-        shown = page.wait_for_function(f"(app.canvas.draw(true, true), {ENCODE}.imgs?.[0]?.src)").json_value()
-        page.evaluate("app.canvas.centerOnNode(app.graph.findNodesByType('SaberSegmentReference')[1])")
+        shown = page.wait_for_function(f"!{sheet}.style.display && {sheet}.src").json_value()
         return page.request.get(shown).body()
 
     open_two_views(page)

@@ -55,6 +55,7 @@ def on_small_weights(graph):
             node["inputs"]["clip"] = [node["inputs"]["clip"][0], 1]
         if node["class_type"] == "LoadBackgroundRemovalModel":
             node.update(class_type="SaberLoadSAM", inputs={"sam_name": sam.FILE_NAME})
+        node["inputs"].pop("first_try", None)
         if node["class_type"] == "ImageScale":
             node["inputs"].update(width=128, height=96)
         if node["class_type"] == "WanContextWindowsManual":

@@ -24,10 +24,9 @@ class Models:
     segmenter: Output | None
 
     @classmethod
-    def of(cls, loaders: list[Node], model: Output, clip: Output, vae: Output, segmenter: Node | None) -> "Models":
-        if segmenter is None:
-            return cls(loaders, model, clip, vae, None)
-        return cls([*loaders, segmenter], model, clip, vae, segmenter[0])
+    def of(cls, loaders: list[Node], model: Output, clip: Output, vae: Output, segmenters: list[Node]) -> "Models":
+        """The last of the `segmenters` feeds Segment Reference."""
+        return cls([*loaders, *segmenters], model, clip, vae, segmenters[-1][0] if segmenters else None)
 
 
 def text_nodes(models: Models, positive: str, negative: str) -> dict[str, Node]:

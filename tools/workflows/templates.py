@@ -70,7 +70,7 @@ REFALIGN = Weights(
     "RefAlign 1.3B",
     files.REFALIGN,
     f"{public('RefAlign 1.3B')} Rename the file that you download to `{files.REFALIGN.name}`."
-    "\n\nAs its authors do, BiRefNet cuts out each subject. To correct one by clicking, use Load SAM in its place.",
+    f"\n\nAs its authors do, BiRefNet cuts out each subject. {CLICK}",
     "subject",
 )
 PHANTOM = Weights(
@@ -92,9 +92,9 @@ SABER = Weights(
 
 def demo_page(name: str, example: Example, with_sam: bool = True) -> Page:
     loader, note = Node("SaberLoadDemo"), DEMO_NOTE.format(tip=example.tip)
-    segmenter = Node("SaberLoadSAM", sam_name=SAM) if with_sam else None
+    segmenters = [Node("SaberLoadSAM", sam_name=SAM)] if with_sam else []
     note += f"\n\n{SAVE_SAM if with_sam else 'These pictures are cut-outs. For a photo, connect a Load SAM.'}"
-    models = Models.of([loader], loader[0], loader[1], loader[2], segmenter)
+    models = Models.of([loader], loader[0], loader[1], loader[2], segmenters)
     return Page(name, f"Demo model: {example.title}", note, models, reference_rows(example.pictures, models))
 
 
@@ -136,16 +136,19 @@ def demo_continue(name: str) -> Template:
     return page.assemble([*first, opening, last_five, *second], finish)
 
 
+def birefnet_and_sam() -> list[Node]:
+    birefnet = Node("LoadBackgroundRemovalModel", bg_removal_name=files.BIREFNET)
+    return [birefnet, Node("SaberLoadSAM", sam_name=SAM, first_try=birefnet[0])]
+
+
 def wan_page(name: str, weights: Weights, example: Example, *model: Node) -> Page:
     """`model` is a loader and what patches it."""
     clip, vae = Node("CLIPLoader", clip_name=files.UMT5, type="wan"), Node("VAELoader", vae_name=files.VAE)
     note = f"{weights.note}\n\n{example.tip}"
-    segmenter = None
-    if weights is REFALIGN:
-        segmenter = Node("LoadBackgroundRemovalModel", bg_removal_name=files.BIREFNET)
-    elif weights.mode != "scene":
-        segmenter, note = Node("SaberLoadSAM", sam_name=SAM), f"{note}\n\n{SAVE_SAM}"
-    models = Models.of([*model, clip, vae], model[-1][0], clip[0], vae[0], segmenter)
+    segmenters = []
+    if weights.mode != "scene":
+        segmenters, note = birefnet_and_sam(), f"{note}\n\n{SAVE_SAM}"
+    models = Models.of([*model, clip, vae], model[-1][0], clip[0], vae[0], segmenters)
     rows = reference_rows(example.pictures, models, weights.mode, weights.pad)
     return Page(name, f"{weights.title}: {example.title}", note, models, rows)
 
@@ -257,8 +260,7 @@ def stock_h3(name: str) -> Template:
     )
     model, clip = Node("UNETLoader", unet_name=files.H3), Node("CLIPLoader", clip_name=files.H3_TEXT, type="minimax")
     vae, audio_vae = (Node("VAELoader", vae_name=file) for file in (files.H3_VAE, files.H3_AUDIO))
-    segmenter = Node("SaberLoadSAM", sam_name=SAM)
-    models = Models.of([model, clip, vae, audio_vae], model[0], clip[0], vae[0], segmenter)
+    models = Models.of([model, clip, vae, audio_vae], model[0], clip[0], vae[0], birefnet_and_sam())
     rows = reference_rows(THREE_SUBJECTS.pictures, models, "box")
     for number, (load, _) in enumerate(rows, start=1):
         load.title = f"Picture {number}"

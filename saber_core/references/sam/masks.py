@@ -10,6 +10,7 @@ SURE = 1.0  # a logit this far from zero is a decision; SAM's own stability scor
 CENTRE_SPREAD = 0.35  # of the way from the centre to the edge
 EDGE_INSET = 2  # logits; the outermost ones are unreliable
 LEAST_EDGE = 0.25  # a mask with less of the edges is a thing that touches them
+ALL_EDGE = 0.85
 TIE = 0.02  # so that a subject which fills the frame does not count as surrounding it
 BLANK = 1 / 255  # change in brightness from one logit's pixels to the next
 GAP = 1  # logits on each side; a strap or a railing in front of a thing parts it by no more
@@ -25,6 +26,11 @@ def stability(logits: Tensor) -> Tensor:
 def surrounds(logits: Tensor) -> Tensor:
     """`[..., h, w]` to bool `[...]`: whether each mask holds more of the edges than of the centre, as backdrops do."""
     return _edge_share(logits) > (_centre_share(logits) + TIE).clamp(min=LEAST_EDGE)
+
+
+def fills_the_frame(logits: Tensor) -> Tensor:
+    """`[..., h, w]` to bool `[...]`. Such a mask is the backdrop, however small the hole in it."""
+    return _edge_share(logits) > ALL_EDGE
 
 
 def is_scenery(logits: Tensor) -> Tensor:
@@ -80,9 +86,13 @@ def bounds(mask: Tensor) -> Tensor:
 def one_piece(logits: Tensor, at: tuple[int, int] | None = None) -> Tensor:
     """The largest piece of `[h, w]`, or the one `at` a row and column, with those that a thin gap parts from it."""
     mask = logits > 0
-    labels, _ = pieces(torch.from_numpy(ndimage.maximum_filter(mask.numpy(), 2 * GAP + 1)))
+    labels, _ = pieces(grown(mask, GAP))
     chosen = labels[at] if at else labels.flatten().bincount(mask.flatten().float()).argmax()
     return logits.masked_fill(mask & (labels != chosen), -SURE)
+
+
+def grown(mask: Tensor, cells: int) -> Tensor:
+    return torch.from_numpy(ndimage.maximum_filter(mask.numpy(), 2 * cells + 1))
 
 
 def inside(mask: Tensor) -> Tensor:

@@ -6,12 +6,15 @@ import torch
 from torch import Tensor
 
 from ..masks import pieces
+from .contrast import Contrast
 from .embedded import CELL, EmbeddedPicture
-from .masks import SURE, bounds, centrality, is_blank, is_scenery, one_piece, stability, surrounds
+from .masks import SURE, bounds, centrality, fills_the_frame, is_blank, is_scenery, one_piece, stability, surrounds
 
 # Boxes, as shares of the frame, where photos have a close-up, a half-length portrait and an object.
 FRAMINGS = ((0.02, 0.02, 0.98, 0.98), (0.05, 0.03, 0.95, 1.0), (0.15, 0.08, 0.85, 1.0))
-SPREAD_POINTS = 12
+SPREAD_POINTS, ODD_SPOTS = 12, 3
+MARGINS = 0.3
+"""What a thing counts for at the edge of the frame, against 1 in the centre."""
 STEADY = 0.9
 """The stability from which a mask is taken for a thing."""
 OTHER_THING = 0.1
@@ -34,16 +37,25 @@ def survey(picture: EmbeddedPicture, box: Tensor | None = None) -> Survey:
     whole = picture.predict(boxes=frame[None])
     rows, columns = _window(frame, whole[0])
     framed = whole[0, rows, columns]
-    is_backdrop = surrounds(framed) or (box is None and is_blank(framed, picture.detail()))
+    is_backdrop = surrounds(framed) or (box is None and (fills_the_frame(framed) or is_blank(framed, picture.detail())))
     unwanted = torch.ones_like(whole[0], dtype=torch.bool)
     unwanted[rows, columns] = (framed > SURE) & is_backdrop
+
+    contrast = Contrast(picture)
 
     def merits(candidates: Tensor) -> Tensor:
         net_area = ((candidates > 0) * torch.where(unwanted, -1.0, 1.0)).mean((1, 2)).clamp(min=0)
         inside = candidates[:, rows, columns]
-        return net_area * stability(candidates) ** 2 * centrality(inside) * ~surrounds(inside) * ~is_scenery(inside)
+        is_thing = ~surrounds(inside) & ~is_scenery(inside)
+        if box is None:  # In a box, the artist has said that there is something.
+            is_thing &= ~fills_the_frame(inside)
+            is_thing &= torch.tensor([contrast.stands_out(mask > 0) for mask in candidates])
+        return net_area * stability(candidates) ** 2 * centrality(inside).clamp(min=MARGINS) * is_thing
 
-    candidates = torch.stack([one_piece(mask) for mask in torch.cat([whole, *_proposals(picture, frame, ~unwanted)])])
+    proposals = [whole, *_proposals(picture, frame, ~unwanted)]
+    if box is None:
+        proposals.append(picture.predict(contrast.odd_spots(ODD_SPOTS)[:, None]))
+    candidates = torch.stack([one_piece(mask) for mask in torch.cat(proposals)])
     merit = merits(candidates)
     if not merit.any():
         return Survey(torch.full_like(whole[0], -SURE), [])
