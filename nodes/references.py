@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..saber_core.errors import SaberError
 from ..saber_core.files import content_hash
-from ..saber_core.graph import PAD, SEGMENT, first_only, starved
+from ..saber_core.graph import first_only, starved
 from ..saber_core.host import cutting, pictures, wiring
 from ..saber_core.host.inputs import picture_names
 from ..saber_core.model.family import GREY, WHITE
@@ -63,7 +63,7 @@ class SaberLoadReference(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, image: str | None) -> Any:
-        return image and content_hash(Path(folder_paths.get_annotated_filepath(image)))
+        return image and content_hash(pictures.with_original_kept(Path(folder_paths.get_annotated_filepath(image))))
 
     @classmethod
     def execute(cls, image: str) -> io.NodeOutput:
@@ -79,7 +79,7 @@ class ReferenceNode(io.ComfyNode):
         graph = wiring.running_graph()
         if "image" not in inputs:
             return starved(graph)
-        return any(first_only(graph, key) for key, node in graph.items() if node["class_type"] in (SEGMENT, PAD))
+        return sorted(first_only(graph))
 
     @classmethod
     def switched_off(cls) -> io.NodeOutput:
@@ -133,7 +133,7 @@ class SaberSegmentReference(ReferenceNode):
                     "points",
                     default="",
                     optional=True,
-                    tooltip='"x,y; +x,y; !x,y" in the picture\'s pixels. + adds a thing, and ! leaves one out.',
+                    tooltip="\"x,y; +x,y; !x,y\" in the picture's pixels. ! leaves a thing out, and + edits SAM's own choice.",
                 ),
                 io.String.Input(
                     "box",
@@ -168,10 +168,9 @@ class SaberSegmentReference(ReferenceNode):
         graph = wiring.graph_of(cls.hidden)
         picture = cutting.WiredInput(image, wiring.origin_of(graph, "image"))
         wired_mask = None if mask is None else cutting.WiredInput(mask, wiring.origin_of(graph, "mask"))
-        marks = cutting.Marks(points, box)
         source = {"saber_source": [_to_click_on(picture)]}
         try:
-            references, captions = cutting.segment(picture, wired_mask, mask_marks, mode, segmenter, marks, split)
+            references, captions = cutting.segment(picture, wired_mask, mask_marks, mode, segmenter, points, box, split)
             return cls.result(references, captions, **source)
         except SaberError:
             wiring.show_now(source)  # The remedy is often a click.

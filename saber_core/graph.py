@@ -70,16 +70,16 @@ def downstream(graph: Graph, ids: Iterable[str], stop: Collection[str] = ()) -> 
     return found
 
 
-def first_only(graph: Graph, node_id: str) -> list[str]:
-    """The stock nodes that get this node's batch, and would use only its first picture."""
-    feeders = [key for key in downstream(graph, [node_id]) if key == node_id or graph[key]["class_type"] == PAD]
-    feeders = [key for key in feeders if key == node_id or source_of(graph, key, "image") in feeders]
-    stock = [key for key, node in graph.items() if node["class_type"] in (H3, VACE)]
-    return [
-        key
-        for key in stock
-        if any(source_of(graph, key, socket) in feeders for socket in SOCKETS[graph[key]["class_type"]])
-    ]
+def first_only(graph: Graph) -> dict[str, str]:
+    """The nodes whose batch goes to a stock node that uses only its first picture, each with that node."""
+    found = {}
+    for key in (key for key, node in graph.items() if node["class_type"] in (H3, VACE)):
+        for socket in SOCKETS[graph[key]["class_type"]]:
+            source = source_of(graph, key, socket)
+            while source:
+                found[source] = key
+                source = source_of(graph, source, "image") if graph[source]["class_type"] == PAD else None
+    return found
 
 
 def starved(graph: Graph) -> list[str]:

@@ -19,7 +19,7 @@ export function recordOriginal(loader) {
   // The number in the name is the time of saving, which tells a new file from an old one picked from the list.
   const isJustPainted = before && Number(PAINTED.exec(name)?.[1]) >= before.since;
   const route = `/saber/original?${new URLSearchParams({ name, original: before?.name })}`;
-  const recorded = isJustPainted ? api.fetchApi(route, { method: "POST" }) : undefined;
+  const recorded = isJustPainted ? api.fetchApi(route, { method: "POST" }).catch(console.warn) : undefined;
   seen.set(loader, { name, since: Date.now(), recorded });
   return recorded;
 }

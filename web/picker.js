@@ -120,7 +120,8 @@ export class Picker {
     if (this.file) this.showProblem("");
     if (!name) return;
     if (this.file) await recordOriginal(this.source);
-    const reply = await api.fetchApi(`/saber/picture?${new URLSearchParams({ name })}`);
+    const reply = await api.fetchApi(`/saber/picture?${new URLSearchParams({ name })}`)
+      .catch(() => new Response("The server does not answer. Reload the page.", { status: 503 }));
     const result = reply.ok ? await createImageBitmap(await reply.blob()) : await reply.text();
     if (name !== this.shown) return;
     this.isLoading = false;

@@ -11,7 +11,7 @@ from ..model.family import check_limit
 from ..references.cutout import Request, Segmenter, cut_out
 from ..references.fit import check_picture, size_of, stacked, to_bytes
 from ..references.hints import Hints, made_on, parse_hints
-from ..references.masks import Marked, read_mask
+from ..references.masks import ReadMask, read_mask
 from ..references.original import is_painted
 from . import pictures
 from .segmenter import segmenter_of
@@ -26,21 +26,22 @@ class WiredInput:
     origin: Origin | None = None
 
 
-@dataclass(frozen=True)
-class Marks:
-    points: str
-    box: str
-
-
 def segment(
-    image: WiredInput, mask: WiredInput | None, mask_marks: str, mode: str, segmenter: Any, marks: Marks, split: bool
+    image: WiredInput,
+    mask: WiredInput | None,
+    mask_marks: str,
+    mode: str,
+    segmenter: Any,
+    points: str,
+    box: str,
+    split: bool,
 ) -> tuple[Tensor, list[str]]:
     """`[B, H, W, C]` to `[N, h, w, 4]`, and how each subject was found."""
     check_limit(len(image.value))
     check_picture(image.value[0])
-    tied_to = made_on(marks.points, marks.box)
+    tied_to = made_on(points, box)
     is_stale = bool(tied_to) and tied_to != {picture_id(image)}
-    hints = Hints() if is_stale else parse_hints(marks.points, marks.box, *marked_size(image))
+    hints = Hints() if is_stale else parse_hints(points, box, *marked_size(image))
     if not isinstance(segmenter, Segmenter):
         segmenter = segmenter_of(None, remover=segmenter)
     request = Request(mode, split, segmenter, hints)
@@ -65,13 +66,13 @@ def marked_size(image: WiredInput) -> tuple[int, int]:
 
 def _marked_pictures(
     image: WiredInput, mask: WiredInput | None, mask_marks: str, mode: str
-) -> list[tuple[Tensor, Marked | None]]:
+) -> list[tuple[Tensor, ReadMask | None]]:
     images, origin = image.value, image.origin
     if origin and (mask is None or (mask.origin == origin and mask_marks == "auto")):
         if is_painted(origin.path) and mode != "scene":
             # A click may add what was not painted, so the whole picture is needed.
             whole, paint = pictures.load_painted(origin.path, None if origin.is_stock else pictures.MAX_LOADED_PIXELS)
-            return [(whole, Marked(paint, is_transparency=False, how="the painted part"))]
+            return [(whole, ReadMask(paint, is_transparency=False, how="the painted part") if paint.any() else None)]
         if origin.is_stock:
             # Load Image turns some photos wrongly, and loses colour profiles and some alpha. Its file has them all.
             images, mask = pictures.load(origin.path, max_pixels=None), None

@@ -74,24 +74,24 @@ class Reference:
 
 def load(path: Path, max_pixels: int | None) -> Tensor:
     """`[B, H, W, 3]`, or `[B, H, W, 4]` for a file with transparency."""
-    return _as_tensor(read_reference(recorded(path), max_pixels))
+    return _as_tensor(read_reference(with_original_kept(path), max_pixels))
 
 
 def load_painted(path: Path, max_pixels: int | None) -> tuple[Tensor, Tensor]:
     """The mask editor's file as the whole picture `[H, W, 4]`, and the paint `[H, W]`."""
-    whole, paint = read_painted(recorded(path), max_pixels)
+    whole, paint = read_painted(with_original_kept(path), max_pixels)
     return _as_tensor([whole])[0], _as_tensor([paint])[0]
 
 
 def file_size(path: Path) -> tuple[int, int]:
-    return reference_size(recorded(path))
+    return reference_size(with_original_kept(path))
 
 
 def file_id(path: Path) -> str:
-    return content_hash(recorded(path))[:8]
+    return content_hash(with_original_kept(path))[:8]
 
 
-def recorded(path: Path) -> Path:
+def with_original_kept(path: Path) -> Path:
     """The same file. If it is the mask editor's, it now knows its original."""
     keep_original(path, Path(folder_paths.get_input_directory()))
     return path

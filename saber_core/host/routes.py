@@ -109,9 +109,10 @@ def _loadable(annotated: str) -> Path:
 
 
 def _preview(path: Path) -> web.Response:
-    if is_painted(pictures.recorded(path)):
+    if is_painted(pictures.with_original_kept(path)):
         picture, paint = read_painted(path, PREVIEW_PIXELS)
-        picture.putalpha(ImageChops.multiply(picture.getchannel("A"), paint.point(lambda level: max(level, UNPAINTED))))
+        least = UNPAINTED if paint.getbbox() else 255
+        picture.putalpha(ImageChops.multiply(picture.getchannel("A"), paint.point(lambda level: max(level, least))))
     else:
         picture = read_picture(path, PREVIEW_PIXELS)[0]
     body = io.BytesIO()

@@ -1,5 +1,6 @@
 """Run SAM, or the host's background-removal model, under ComfyUI's memory management."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -62,11 +63,11 @@ class SamSegmenter:
 
 
 def segmenter_of(sam: SamSegmenter | None, remover: BackgroundRemover | None) -> Segmenter:
-    def matte(image: Tensor) -> Tensor:
-        assert remover is not None
-        return remover.encode_image(image[None])[0].cpu().float()
+    return Segmenter(None if remover is None else partial(_matte, remover), None if sam is None else sam.outliner)
 
-    return Segmenter(None if remover is None else matte, None if sam is None else sam.outliner)
+
+def _matte(remover: BackgroundRemover, image: Tensor) -> Tensor:
+    return remover.encode_image(image[None])[0].cpu().float()
 
 
 def register_folder() -> None:

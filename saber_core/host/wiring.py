@@ -63,9 +63,9 @@ def running_graph() -> Graph:
 def check_none_lost(graph: Graph, count: int) -> None:
     """For the running node's batch of `count` references."""
     context = get_executing_context()
-    if count > 1 and context and context.node_id in graph and (takers := first_only(graph, context.node_id)):
+    if count > 1 and context and (taker := first_only(graph).get(context.node_id)):
         raise SaberError(
-            f"this gives {count} references, and {title(graph, takers[0])} would use only the first. Give each one a "
+            f"this gives {count} references, and {title(graph, taker)} would use only the first. Give each one a "
             "socket of its own, with Image From Batch, or make it one reference by turning split off."
         )
 

@@ -13,7 +13,7 @@ from ..model.family import GREY
 from .edits import Found, Outliner, edited, union
 from .fit import NOTHING_VISIBLE, alpha_of, box_round, cropped, flattened, resized, size_of
 from .hints import Hints
-from .masks import FAINT, Marked, figures
+from .masks import FAINT, ReadMask, figures
 
 STRAY_PIXELS, STRAY_SHARE = 9, 2e-5
 """A picture with no more transparency than these two together is a photo with a speck on it."""
@@ -48,7 +48,7 @@ def is_cut_out(alpha: Tensor) -> bool:
     return bool((alpha < 1 - FAINT).sum() > STRAY_PIXELS + STRAY_SHARE * alpha.numel())
 
 
-def cut_out(image: Tensor, marked: Marked | None, request: Request) -> list[Cutout]:
+def cut_out(image: Tensor, marked: ReadMask | None, request: Request) -> list[Cutout]:
     """The mask, the picture's alpha or else the segmenter says what is shown, and the marks then edit that."""
     image = image.cpu()
     alpha = alpha_of(image)
@@ -94,7 +94,7 @@ class _Picture:
         return self.segmenter.sam(self.seen)
 
 
-def _subjects(picture: _Picture, marked: Marked | None, request: Request) -> tuple[list[Tensor], str]:
+def _subjects(picture: _Picture, marked: ReadMask | None, request: Request) -> tuple[list[Tensor], str]:
     """Mattes that the picture's own alpha is still to be applied to."""
     visible, hints = picture.alpha > FAINT, request.hints
     matte, how = _matte(picture, marked)
@@ -108,10 +108,12 @@ def _subjects(picture: _Picture, marked: Marked | None, request: Request) -> tup
     if not hints:
         return shown, how
     things = edited(shown, hints, request.split, lambda: picture.sam, visible)
-    return things if request.split else [union(things, visible)], f"{how}, then marked" if shown else how
+    if shown:
+        how += ", then marked"
+    return (things if request.split else [union(things, visible)]), how
 
 
-def _matte(picture: _Picture, marked: Marked | None) -> tuple[Tensor | None, str]:
+def _matte(picture: _Picture, marked: ReadMask | None) -> tuple[Tensor | None, str]:
     """None if it is left to SAM."""
     visible = picture.alpha > FAINT
     if marked:
@@ -127,7 +129,7 @@ def _matte(picture: _Picture, marked: Marked | None) -> tuple[Tensor | None, str
 
 
 def _guessed(picture: _Picture, request: Request) -> Found:
-    if request.segmenter == Segmenter():
+    if not (request.segmenter.sam or request.segmenter.first_try):
         raise SaberError(
             "nothing says where the subject is: the picture is a photo, and no mask marks it. "
             "Connect a segmenter (Load SAM), or set mode to scene to use the whole picture."

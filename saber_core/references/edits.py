@@ -58,12 +58,20 @@ def union(mattes: Sequence[Tensor], like: Tensor) -> Tensor:
     return whole
 
 
+@dataclass(frozen=True)
+class _Removal:
+    part: Tensor
+    is_figure: bool
+    before: dict[int, Tensor]
+    """The things that it was taken from, by their place in the list."""
+
+
 class _Editor:
     def __init__(self, shown: list[Tensor], split: bool, sam: Callable[[], Outliner], visible: Tensor) -> None:
         self.things, self.split, self.sam, self.visible = list(shown), split, sam, visible
         self.start = union(shown, visible)
         self.figures = [thing > FAINT for thing in shown] if split or not shown else figures(self.start > FAINT)
-        self.removed = torch.zeros_like(visible)
+        self.removals: list[_Removal] = []
         self.kept: list[Point] = []
         self.refused: list[Point] = []
         self.is_boxed = False
@@ -80,14 +88,19 @@ class _Editor:
             if not is_first:
                 return
             self.things = []
+        if removal := next((removal for removal in reversed(self.removals) if removal.part[at]), None):
+            self._bring_back(removal, point)
+            return
         figure = next((figure for figure in self.figures if figure[at]), None)
-        if figure is not None and len(self.figures) > 1:
+        if figure is None:
+            thing = self.sam().thing_at(point, []).float()
+        elif len(self.figures) > 1:
             thing = self.start * figure
         else:
-            outline = self.sam().thing_at(point, self.refused if self.removed[at] else [])
-            thing = outline.float() if figure is None else self._as_shown(outline)
-        # Inside a part that was left out, it brings back what it lies on. Elsewhere that part stays out.
-        self.things.append(thing if self.removed[at] else thing * ~self.removed)
+            thing = self._as_shown(self.sam().thing_at(point, []))
+        for removal in self.removals:
+            thing = thing * ~removal.part
+        self.things.append(thing)
 
     def leave_out(self, point: Point) -> None:
         self.refused.append(point)
@@ -96,9 +109,19 @@ class _Editor:
         whole = union(self.things, self.visible) > FAINT
         part = thing > FAINT if self.split else piece_at(whole, pixel_of(point, whole))
         is_wanted = self.is_boxed or any(part[pixel_of(kept, part)] for kept in self.kept)
-        if is_wanted or (whole & ~part).sum() < FIGURE * part.sum():
+        is_figure = not is_wanted and bool((whole & ~part).sum() >= FIGURE * part.sum())
+        if not is_figure:
             part = self.sam().part_at(point, part, self.kept)
-        self.things, self.removed = [thing * ~part for thing in self.things], self.removed | part
+        before = {place: thing for place, thing in enumerate(self.things) if (thing * part).any()}
+        self.removals.append(_Removal(part, is_figure, before))
+        for place, thing in before.items():
+            self.things[place] = thing * ~part
+
+    def _bring_back(self, removal: _Removal, point: Point) -> None:
+        """Of a part that took too much, only what the point lies on comes back."""
+        part = removal.part if removal.is_figure else removal.part & self.sam().thing_at(point, self.refused)
+        for place, thing in removal.before.items():
+            self.things[place] = self.things[place].maximum(thing * part)
 
     def _thing_under(self, point: Point) -> Tensor | None:
         return next((thing for thing in self.things if thing[pixel_of(point, thing)] > FAINT), None)

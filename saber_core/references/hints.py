@@ -9,10 +9,8 @@ from typing import Any, NamedTuple
 from ..errors import SaberError
 
 MAX_MARKS = 64
-POINTS_FORM = 'Write "x,y; +x,y; !x,y" in pixels from the top left, where + adds a thing and ! leaves one out.'
+POINTS_FORM = 'Write "x,y; x,y; !x,y" in pixels from the top left, where ! leaves a thing out.'
 BOX_FORM = 'Write "x0,y0,x1,y1" in pixels: the top left corner, then the bottom right. Put ; between boxes.'
-PICTURE_ID = re.compile(r";? *#([0-9a-f]{8})\s*$")
-"""The web UI ends a text with this where it cannot see the picture change."""
 
 
 class Point(NamedTuple):
@@ -32,15 +30,15 @@ class Hints:
     points: tuple[Point, ...] = ()
     boxes: tuple[Box, ...] = ()
     name_the_subject: bool = False
-    """Whether they say what the subject is, so that SAM need not guess."""
+    """Whether they say what the subject is, so that SAM need not guess. A first point with + or ! does not."""
 
     def __bool__(self) -> bool:
         return bool(self.points or self.boxes)
 
 
 def made_on(points: str, box: str) -> set[str]:
-    """The ids of the pictures that the texts are tied to."""
-    return {match[1] for text in (points, box) if (match := PICTURE_ID.search(text[-20:]))}
+    """The web UI ends a text with # and its picture's id, where it cannot see the picture change."""
+    return {text.partition("#")[2].strip() for text in (points, box) if "#" in text}
 
 
 def parse_hints(points: str, box: str, width: int, height: int) -> Hints:
@@ -52,7 +50,7 @@ def parse_hints(points: str, box: str, width: int, height: int) -> Hints:
 
 
 def _entries(name: str, text: str, from_json: Callable[[Any], list[str]], form: str) -> list[str]:
-    text = (text[:-20] + PICTURE_ID.sub("", text[-20:])).strip()
+    text = text.partition("#")[0].strip()
     try:
         parts = from_json(json.loads(text)) if text.startswith(("[", "{")) else re.split(r"[;\n]", text)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
@@ -85,7 +83,7 @@ def _corners(box: dict[str, float]) -> list[float]:
 
 
 def _point(text: str, width: int, height: int) -> Point:
-    x, y = _shares("points", text.removeprefix("!"), (width, height), POINTS_FORM)
+    x, y = _shares("points", re.sub(r"^[+!]", "", text), (width, height), POINTS_FORM)
     return Point(x, y, not text.startswith("!"))
 
 

@@ -25,7 +25,7 @@ SPECK = 0.002
 
 
 @dataclass(frozen=True)
-class Marked:
+class ReadMask:
     alpha: Tensor
     """`[H, W]` in 0..1, where 1 stays"""
     is_transparency: bool
@@ -33,7 +33,7 @@ class Marked:
     how: str = "the mask marks the subject"
 
 
-def read_mask(mask: Tensor, marks: str, picture: Tensor) -> Marked | None:
+def read_mask(mask: Tensor, marks: str, picture: Tensor) -> ReadMask | None:
     """`marks` says what 1 means: background, subject, or auto, which is subject unless in doubt."""
     mask = mask.cpu().float()
     keeps_marked = marks in ("auto", "subject")
@@ -43,13 +43,13 @@ def read_mask(mask: Tensor, marks: str, picture: Tensor) -> Marked | None:
         return None
     mask = _at_size(mask, *picture.shape[:2])
     if not keeps_marked:
-        return Marked(1 - mask, is_transparency=True)
+        return ReadMask(1 - mask, is_transparency=True)
     if marks == "auto" and covers_the_border(Image.fromarray((mask >= 0.5).numpy()).convert("L")):
         raise SaberError(
             "mask should mark the subject, but this one looks like the background. Set mask_marks to background if "
             "it is, as for a cut-out whose mask passed through another node. If not, set mask_marks to subject."
         )
-    return Marked(mask.clamp(0, 1), is_transparency=False)
+    return ReadMask(mask.clamp(0, 1), is_transparency=False)
 
 
 def figures(subject: Tensor) -> list[Tensor]:

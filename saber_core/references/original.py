@@ -65,7 +65,7 @@ def original_of(path: Path, folder: Path | None = None) -> Original:
 
 def record(path: Path, source: Path) -> None:
     """Notes in the editor's file that it was painted on `source`, unless it has a record."""
-    if not _recorded(path) and (originals := _readings(source, _Edited.of(path))):
+    if not _recorded(path) and (originals := _readings(source, _EditorFile.of(path))):
         _write(path, originals[0])
 
 
@@ -105,12 +105,12 @@ def _write(path: Path, original: Original) -> None:
 
 
 @dataclass(frozen=True)
-class _Edited:
+class _EditorFile:
     mask: Image.Image
     thumbnail: Image.Image
 
     @classmethod
-    def of(cls, path: Path) -> "_Edited":
+    def of(cls, path: Path) -> "_EditorFile":
         with opened(_unpainted(path)) as file:
             return cls(mask_in(path), _thumbnail(file))
 
@@ -125,7 +125,7 @@ def _thumbnail(file: Image.Image) -> Image.Image:
     return file.convert("RGB").convert("L").resize((32, 32), Image.Resampling.BOX)
 
 
-def _readings(source: Path, edited: _Edited) -> list[Original]:
+def _readings(source: Path, edited: _EditorFile) -> list[Original]:
     """One for each way of mirroring and turning `source` that gives the edited picture, the likeliest first."""
     with opened(_unpainted(source)) as file:
         if sorted(file.size) != sorted(edited.mask.size):
@@ -147,7 +147,7 @@ def _readings(source: Path, edited: _Edited) -> list[Original]:
 
 
 def _looked_up(path: Path, folder: Path) -> Original:
-    edited = _Edited.of(path)
+    edited = _EditorFile.of(path)
     found = dict(_candidates(folder, edited))
     # No hand paints exactly along a cut-out's edge, so such a cut-out is the one, and not the photo that it came from.
     found = {name: one for name, one in found.items() if _is_traced(one.alpha, edited.mask)} or found
@@ -166,7 +166,7 @@ def _looked_up(path: Path, folder: Path) -> Original:
     return next(iter(found.values()), photo)
 
 
-def _candidates(folder: Path, edited: _Edited) -> Iterator[tuple[str, Original]]:
+def _candidates(folder: Path, edited: _EditorFile) -> Iterator[tuple[str, Original]]:
     for path in sorted(folder.rglob("*")):
         if path.suffix.lower() in SUFFIXES and not path.name.startswith(("clipspace-", ".")):
             with suppress(SaberError):

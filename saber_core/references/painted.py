@@ -13,16 +13,16 @@ def read_reference(path: Path, max_pixels: int | None) -> list[Image.Image]:
     if not is_painted(path):
         return read_picture(path, max_pixels)
     picture, paint = read_painted(path, max_pixels)
-    picture.putalpha(ImageChops.multiply(picture.getchannel("A"), paint))
+    if paint.getbbox():
+        picture.putalpha(ImageChops.multiply(picture.getchannel("A"), paint))
     return [picture]
 
 
 def read_painted(path: Path, max_pixels: int | None) -> tuple[Image.Image, Image.Image]:
-    """The whole RGBA picture that was painted on, and the paint, which covers everything if there is none."""
+    """The whole RGBA picture that was painted on, and the paint, which is all 0 if there is none."""
     original = original_of(path)
     picture, paint = read_picture(path)[0].convert("RGB"), original.painted_part(mask_in(path))
     picture.putalpha(original.alpha)
-    paint = paint if paint.getbbox() else ImageOps.invert(paint)
     for layer in picture, paint:
         layer.getexif()[ExifTags.Base.Orientation] = original.orientation
         ImageOps.exif_transpose(layer, in_place=True)

@@ -43,7 +43,7 @@ def figures_in(references):
         ("", "", "rgb"),
         ("!150,50", "", "rb"),
         ("!5,5", "", "rgb"),
-        ("!150,50; !50,50; 150,50", "", "bg"),
+        ("!150,50; !50,50; 150,50", "", "gb"),
         ("250,50", "", "b"),
         ("+250,50; 50,50", "", "br"),
         ("", "10,10,90,90; 210,10,290,90", "rb"),
@@ -63,6 +63,16 @@ def test_a_click_chooses_a_part_of_a_cut_out_and_reveals_nothing_transparent():
         segment(image=cutout, segmenter=sam, points="5,5")
     with pytest.raises(SaberError, match="need SAM"):
         segment(image=cutout, points="!50,30")
+
+
+def test_a_part_comes_back_alone_and_to_its_own_figure():
+    def band(point, *_):
+        return ((torch.arange(100) // 20) == int(point.y * 5))[:, None].expand(100, 300)
+
+    sam = SimpleNamespace(thing_at=band, part_at=lambda point, whole, _: band(point) & whole)
+    inputs = {**SOURCES["alpha"], "segmenter": Segmenter(sam=lambda _: sam), "split": True}
+    (mask,) = segment(**inputs, points="50,50; !50,30; !50,70; 50,30")[1]
+    assert torch.equal(mask[:, :100], MATTE[0, :, :100] * (torch.arange(100) < 60)[:, None])
 
 
 def test_marks_that_are_not_used_are_named_in_the_caption():

@@ -19,7 +19,7 @@ def test_only_blank_hints_are_false():
 
 @pytest.mark.parametrize("text", ["10", "10 20", "1,2,3,4", "x,y", "!!1,2", "nan,1", "1,inf", "-1,5", "201,5", "5,101"])
 def test_a_bad_point_is_refused_with_the_right_form(text):
-    with pytest.raises(SaberError, match=r"^points: .*x,y; \+x,y; !x,y"):
+    with pytest.raises(SaberError, match=r"^points: .*x,y; x,y; !x,y"):
         parse_hints(f"1,1; {text}", "", 200, 100)
 
 

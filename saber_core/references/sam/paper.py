@@ -52,7 +52,7 @@ def _paper(cells: Tensor) -> Tensor:
     y, x = torch.meshgrid(*(torch.linspace(-1, 1, side) for side in cells.shape[:2]), indexing="ij")
     terms = torch.stack([torch.ones_like(x), x, y, x * x, y * y], dim=-1)
     known, colours = _border(terms), _border(cells)
-    error = (colours - torch.linalg.lstsq(known, colours).solution.T.matmul(known.T).T).abs().amax(-1)
+    error = (colours - known @ torch.linalg.lstsq(known, colours).solution).abs().amax(-1)
     bare = error <= error.quantile(PAPER_BORDER)
     return terms @ torch.linalg.lstsq(known[bare], colours[bare]).solution
 
