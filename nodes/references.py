@@ -133,7 +133,7 @@ class SaberSegmentReference(ReferenceNode):
                     "points",
                     default="",
                     optional=True,
-                    tooltip="\"x,y; +x,y; !x,y\" in the picture's pixels. ! leaves a thing out, and + edits SAM's own choice.",
+                    tooltip='"x,y; +x,y; !x,y" in pixels. ! leaves a thing out, and + edits what SAM chose.',
                 ),
                 io.String.Input(
                     "box",

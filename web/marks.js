@@ -11,7 +11,7 @@ function entries(text, fromJson) {
 }
 
 function points(text) {
-  const written = (sign, list = []) => list.map(({ x, y }) => `${sign}${x},${y}`);
+  const written = (sign, list = []) => list.map(({ x, y, label = 1 }) => `${label ? sign : "!"}${x},${y}`);
   return entries(text, (json) => [...written("", json.positive ?? json), ...written("!", json.negative)]);
 }
 

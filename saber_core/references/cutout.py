@@ -88,8 +88,8 @@ class _Picture:
     def sam(self) -> Outliner:
         if self.segmenter.sam is None:
             raise SaberError(
-                "these marks need SAM. Connect Load SAM to segmenter, or clear them. A background-removal model then "
-                "goes into Load SAM's first_try."
+                "these marks need SAM, since they are not on one whole figure of several. Connect "
+                "Load SAM to segmenter, or undo them. A background-removal model then goes into Load SAM's first_try."
             )
         return self.segmenter.sam(self.seen)
 
@@ -100,6 +100,8 @@ def _subjects(picture: _Picture, marked: ReadMask | None, request: Request) -> t
     matte, how = _matte(picture, marked)
     if matte is not None:
         shown = [matte * figure for figure in figures(matte > FAINT)] if request.split else [matte]
+        if request.split and len(shown) == 1 and not hints:
+            how += "; split found only one figure, since all of it touches"
     elif hints.name_the_subject:
         shown, how = [], "found from the points or box"
     else:

@@ -11,6 +11,7 @@ from ..errors import SaberError
 MAX_MARKS = 64
 POINTS_FORM = 'Write "x,y; x,y; !x,y" in pixels from the top left, where ! leaves a thing out.'
 BOX_FORM = 'Write "x0,y0,x1,y1" in pixels: the top left corner, then the bottom right. Put ; between boxes.'
+FRACTIONS = re.compile(r"[+!]?(?:(?:0?\.\d+|[01](?:\.0+)?)(?:, *|$)){2,4}")
 
 
 class Point(NamedTuple):
@@ -58,7 +59,7 @@ def _entries(name: str, text: str, from_json: Callable[[Any], list[str]], form: 
     entries = [part.strip() for part in parts if part.strip()]
     if len(entries) > MAX_MARKS:
         raise SaberError(f"{name}: {len(entries)} were given, and the limit is {MAX_MARKS}. A few are enough.")
-    if any(re.fullmatch(r"[+!]?0?\.\d+(, *0?\.\d+)+", entry) for entry in entries):
+    if any("." in entry and FRACTIONS.fullmatch(entry) for entry in entries):
         raise SaberError(f"{name}: {text!r:.80} is in fractions of the picture. Turn off normalize. {form}")
     return entries
 
@@ -66,7 +67,8 @@ def _entries(name: str, text: str, from_json: Callable[[Any], list[str]], form: 
 def _points_from_json(value: Any) -> list[str]:
     """A list as the stock SAM 3 node reads it, or both lists as KJNodes' Points Editor stores them."""
     wanted, unwanted = (value["positive"], value.get("negative", [])) if isinstance(value, dict) else (value, [])
-    return [f"{sign}{point['x']},{point['y']}" for sign, points in (("", wanted), ("!", unwanted)) for point in points]
+    points = [*wanted, *(point | {"label": 0} for point in unwanted)]
+    return [f"{'' if point.get('label', 1) else '!'}{point['x']},{point['y']}" for point in points]
 
 
 def _boxes_from_json(value: Any) -> list[str]:

@@ -20,6 +20,8 @@ PIECES_SIDE = 256
 """Pieces are told apart at this size, which also joins those that all but touch."""
 FIGURE = 0.1
 """The least share of the largest piece that makes a piece a figure of its own."""
+SMALL_FIGURE = 0.2
+"""Of the tallest piece's height: a smaller piece that is this tall, and stands apart, is a figure too."""
 SPECK = 0.002
 """Of the whole subject."""
 
@@ -38,7 +40,7 @@ def read_mask(mask: Tensor, marks: str, picture: Tensor) -> ReadMask | None:
     mask = mask.cpu().float()
     keeps_marked = marks in ("auto", "subject")
     if mask.max() < 0.5 and keeps_marked:
-        raise SaberError("mask marks nothing. Mark the subject, or disconnect mask.")
+        raise SaberError("mask marks nothing at half strength or more. Mark the subject, or disconnect mask.")
     if mask.max() < 0.02:  # the blank that Load Image gives for a file without alpha
         return None
     mask = _at_size(mask, *picture.shape[:2])
@@ -61,10 +63,17 @@ def figures(subject: Tensor) -> list[Tensor]:
 
     labels, areas, cell = _coarse_pieces(subject)
     boxes = dict(enumerate(ndimage.find_objects(labels.numpy()), start=1))
+    heights = torch.tensor([0, *(rows.stop - rows.start for rows, _ in boxes.values())])
     is_figure = areas >= FIGURE * areas.max()
+    room = torch.zeros_like(labels, dtype=torch.bool)
+    for label in is_figure.nonzero().flatten().tolist():
+        room[boxes[label]] = True
+    stands_apart = labels[room].bincount(minlength=len(areas)) == 0
+    is_figure |= stands_apart & (heights >= SMALL_FIGURE * heights.max()) & (areas >= SMALL_FIGURE**2 / 2 * areas.max())
     large = [label for label in boxes if is_figure[label]]
-    nearest = ndimage.distance_transform_edt(~is_figure[labels].numpy(), return_distances=False, return_indices=True)
-    owners = labels[tuple(torch.from_numpy(nearest).long())]
+    distance, nearest = ndimage.distance_transform_edt(~is_figure[labels].numpy(), return_indices=True)
+    closest = torch.tensor(ndimage.minimum_position(distance, labels.numpy(), range(len(areas))))
+    owners = labels[tuple(torch.from_numpy(nearest).long())][*closest.T][labels]
 
     def place(label: int) -> tuple[int, int]:
         """The top of the row that it stands in, and its left edge."""

@@ -148,9 +148,9 @@ def _readings(source: Path, edited: _EditorFile) -> list[Original]:
 
 def _looked_up(path: Path, folder: Path) -> Original:
     edited = _EditorFile.of(path)
-    found = dict(_candidates(folder, edited))
-    # No hand paints exactly along a cut-out's edge, so such a cut-out is the one, and not the photo that it came from.
-    found = {name: one for name, one in found.items() if _is_traced(one.alpha, edited.mask)} or found
+    candidates = list(_candidates(folder, edited))
+    best = max((fit for _, _, fit in candidates), default=0)
+    found = {name: original for name, original, fit in candidates if fit == best}
     results = {(one.orientation, one.painted_part(edited.mask).tobytes()): name for name, one in found.items()}
     if len(results) > 1:
         raise SaberError(
@@ -166,15 +166,21 @@ def _looked_up(path: Path, folder: Path) -> Original:
     return next(iter(found.values()), photo)
 
 
-def _candidates(folder: Path, edited: _EditorFile) -> Iterator[tuple[str, Original]]:
+def _candidates(folder: Path, edited: _EditorFile) -> Iterator[tuple[str, Original, int]]:
+    """Each file with the same pixels, and how well its transparency fits the mask, from 0 to 2."""
     for path in sorted(folder.rglob("*")):
         if path.suffix.lower() in SUFFIXES and not path.name.startswith(("clipspace-", ".")):
             with suppress(SaberError):
                 for reading in _readings(path, edited)[:1]:
-                    with opened(path) as file:  # The editor sees the transparency of RGBA files alone.
-                        is_possible = file.mode != "RGBA" or _is_merged(reading.alpha, edited.mask)
-                    if is_possible:
-                        yield path.name, reading
+                    yield path.name, reading, _fit(path, reading.alpha, edited.mask)
+
+
+def _fit(path: Path, alpha: Image.Image, mask: Image.Image) -> int:
+    if _is_traced(alpha, mask):
+        return 2  # No hand paints exactly along a cut-out's edge.
+    with opened(path) as file:
+        # The editor merges the transparency of RGBA files alone. Without it, the artist must have pressed Clear.
+        return 1 if file.mode != "RGBA" or _is_merged(alpha, mask) else 0
 
 
 def _is_merged(alpha: Image.Image, mask: Image.Image) -> bool:

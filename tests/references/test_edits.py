@@ -97,3 +97,10 @@ def test_a_stock_node_that_reads_one_picture_is_not_given_several(monkeypatch, n
             SaberPadReference.execute(64, 64, False, 1.0, "grey", PHOTO.expand(3, -1, -1, -1))
         else:
             segment(**SOURCES["alpha"], split=True)
+
+
+def test_a_small_figure_is_its_own_and_a_crumb_goes_whole_to_the_nearest():
+    matte = torch.zeros(1, 100, 300)
+    matte[0, 10:90, 10:90], matte[0, 70:90, 140:160], matte[0, 10:90, 210:290], matte[0, 2:4, 100:190] = 1, 1, 1, 1
+    areas = segment(image=PHOTO, mask=matte, split=True)[1].sum((1, 2))
+    assert areas.tolist() == [6400 + 180, 400, 6400]

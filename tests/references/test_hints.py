@@ -39,7 +39,7 @@ def test_too_many_points_are_refused():
     [
         ('{"positive":[{"x":1,"y":2}],"negative":[{"x":3,"y":4}]}', '[{"startX":9,"startY":8,"endX":5,"endY":6},{}]'),
         ("1,2; !3,4 #0123abcd", '[{"x1":5,"y1":6,"x2":9,"y2":8}]'),
-        ("1,2; !3,4", '{"x":5,"y":6,"width":4,"height":2}'),
+        ('[{"x":1,"y":2,"label":1},{"x":3,"y":4,"label":0}]', '{"x":5,"y":6,"width":4,"height":2}'),
     ],
 )
 def test_what_other_editors_write(points, box):

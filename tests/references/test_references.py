@@ -415,3 +415,13 @@ def test_a_heics_nclx_colour_is_honoured_and_hdr_is_refused(tmp_path):
     red.save(tmp_path / "pq.heic", transfer_characteristics=16, **nclx)
     with pytest.raises(SaberError, match="HDR"):
         read_reference(tmp_path / "pq.heic", None)
+
+
+def test_paint_on_a_cut_out_after_clear_keeps_its_transparency(from_file, tmp_path):
+    rgba().save(tmp_path / "cutout.png")
+    assert same(from_file(as_the_editor_saves(rgba().convert("RGB"), HEAD), PAINTED)[1], FIGURE & HEAD)
+
+
+def test_an_editors_file_with_no_paint_is_a_photo(from_file):
+    with pytest.raises(SaberError, match="Connect a segmenter"):
+        from_file(rgba(opaque=np.ones_like(FIGURE)), PAINTED)
