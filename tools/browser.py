@@ -27,6 +27,17 @@ PLAYER = "[...document.querySelectorAll('.dom-widget video')].find(video => vide
 SETTINGS = {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False}
 # Without a GPU, drawing every frame would take a core from the server.
 FEW_FRAMES = {"LiteGraph.Canvas.MaximumFps": 10}
+# A newer UI drops a run's events that arrive before it knows the run's id, unless a newer server says whose they are.
+EVENTS_AFTER_REPLY = """() => {
+    const {api} = app, {queuePrompt, dispatchCustomEvent} = api;
+    let queued = Promise.resolve();
+    api.queuePrompt = (...words) => {
+        const reply = queuePrompt.apply(api, words);
+        queued = reply.catch(() => {}).then(() => new Promise(resolve => setTimeout(resolve, 50)));
+        return reply;
+    };
+    api.dispatchCustomEvent = (...event) => (queued.then(() => dispatchCustomEvent.apply(api, event)), true);
+}"""
 
 
 def installed_chromium() -> str | None:
@@ -62,6 +73,8 @@ def web_ui(
         page.goto(url)
         page.wait_for_function(READY)
         page.wait_for_function("!!app.extensionManager.workflow.activeWorkflow")
+        if frontend:
+            page.evaluate(EVENTS_AFTER_REPLY)
         yield page
         browser.close()
 
