@@ -21,7 +21,8 @@ export class Preview {
   constructor(node) {
     this.node = node;
     node.hideOutputImages = true;
-    for (const name of ["imgs", "previewMediaType"]) Object.defineProperty(node, name, { get() {}, set() {} });
+    const neverSet = { get: () => undefined, set() {} };
+    for (const name of ["imgs", "previewMediaType"]) Object.defineProperty(node, name, neverSet);
     this.image = element("img", "position:absolute; width:100%; height:100%; object-fit:contain; object-position:top");
     this.image.oncontextmenu = (event) => event.stopPropagation(); // The browser's menu opens and saves it.
     const root = element("div", `position:relative; min-height:${LEAST_HEIGHT - 20}px`, { className: "saber-preview" });

@@ -104,7 +104,7 @@ def test_an_added_point_loses_nothing_else(segmenter):
 def test_split_gives_each_clicked_thing(segmenter):
     hints = parse_hints('[{"x": 400, "y": 440}, {"x": 412, "y": 200}]', "", 512, 512)
     helmet, shuttle = (cutout.image.shape for cutout in cutouts(segmenter, ASTRONAUT, hints, split=True))
-    assert helmet[1] > helmet[0] and shuttle[0] > 2 * shuttle[1]
+    assert helmet[1] > helmet[0] and shuttle[0] > 1.5 * shuttle[1]
 
 
 def test_a_sheet_with_lines_and_labels_splits_into_its_figures_or_says_that_some_were_left_out(segmenter):

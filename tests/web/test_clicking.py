@@ -153,7 +153,7 @@ def test_the_picture_grows_with_the_node_and_a_scene_takes_no_clicks(page):
     picker = page.locator(".saber-picker")
     expect(picker).to_contain_text("Click to take")
     before = picker.locator("canvas").bounding_box()["height"]
-    page.evaluate(f"{SEGMENT}.setSize([{SEGMENT}.size[0], {SEGMENT}.size[1] + 200]); app.canvas.setDirty(true, true)")
+    page.evaluate(f"{SEGMENT}.setSize([{SEGMENT}.size[0], 950]); app.canvas.setDirty(true, true)")
     page.wait_for_function(f"document.querySelector('.saber-picker canvas').clientHeight > {before + 50}")
     page.evaluate(f"{SEGMENT}.widgets[0].value = 'scene'")
     expect(picker).to_contain_text("A scene is used whole")

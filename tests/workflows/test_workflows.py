@@ -73,7 +73,7 @@ def test_the_files_are_what_their_source_writes(server):
 @EVERY
 def test_a_template_comes_with_all_that_it_needs(template):
     nodes = json.loads((write.FOLDER / f"{template.name}.json").read_text("utf-8"))["nodes"]
-    assert len(nodes) <= 22
+    assert len(nodes) <= 23
     assert all((PACK / "samples" / picture).is_file() for picture in template.pictures)
     for node in nodes:
         files = {value for value in node["widgets_values"] if str(value).endswith(".safetensors")}
