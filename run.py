@@ -1,4 +1,4 @@
-"""Run the pack on a machine that has only Python 3.11 or newer.
+"""Run the pack on a machine that has only Python 3.14.
 
 usage: python3 run.py COMMAND [ARGUMENTS]
 
@@ -11,8 +11,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-if sys.version_info < (3, 11):  # noqa: UP036 (this file is what a newcomer runs, on whatever Python they have)
-    raise SystemExit(f"saber: Python 3.11 or newer is needed, and this is {sys.version.split()[0]}.")
+if sys.version_info < (3, 14):
+    raise SystemExit(f"saber: Python 3.14 or newer is needed, and this is {sys.version.split()[0]}.")
 
 PACKAGE = "saber_r2v"
 TOOLS = {

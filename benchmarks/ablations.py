@@ -49,7 +49,10 @@ def off_centre(number: int) -> DemoJob:
     """The reference stands a little to one side, so that a copy of it differs from a subject that is merely centred."""
     shift = np.random.default_rng(number).integers(-SIDE // 10, SIDE // 10 + 1, 2)
     return single(
-        number, references=[np.roll(reference(number, 0.7, side=SIDE), shift, (0, 1))], side=SIDE, length=FRAMES
+        number,
+        references=[np.roll(reference(number, 0.7, side=SIDE), shift.tolist(), (0, 1))],
+        side=SIDE,
+        length=FRAMES,
     )
 
 

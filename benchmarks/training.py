@@ -16,6 +16,7 @@ import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from safetensors.torch import save_file
 from torch import Tensor
 from torchvision.transforms.v2 import functional as vision
@@ -40,7 +41,7 @@ from .trials import row
 
 
 def some_frame() -> np.ndarray:
-    return cv2.resize(cv2.imread(str(PACK / "samples/saber_coffee.jpg")), (WIDTH, HEIGHT))
+    return np.array(Image.open(PACK / "samples/saber_coffee.jpg").resize((WIDTH, HEIGHT)))
 
 
 def plain_reference(rng: np.random.Generator, frame: np.ndarray) -> Tensor:

@@ -1,12 +1,9 @@
 """A small cache of what was used last."""
 
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
-
-Value = TypeVar("Value")
 
 
-class Recent(Generic[Value]):
+class Recent[Value]:
     """Unlike `functools.lru_cache`, it holds on to a key alone, and not to the arguments that made the value."""
 
     def __init__(self, size: int) -> None:

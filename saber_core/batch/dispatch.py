@@ -3,17 +3,14 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Generic, TypeVar
 
 from .client import AsyncClient, ServerLostError
-
-Item = TypeVar("Item")
 
 # One job runs while the next waits in the server's queue, so transfers never leave the server idle.
 LANES = 2
 
 
-class Dispatcher(Generic[Item]):
+class Dispatcher[Item]:
     """`work` handles its own failures, except `ServerLostError`, on which the item waits for any server.
 
     `on_lost` returns whether the server has come back. Meanwhile the others go on.

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import comfy.model_management
 import comfy.utils
@@ -36,7 +35,6 @@ from ..references.fit import (
 from ..references.original import keep_original
 from ..references.painted import read_painted, read_reference, reference_size
 
-Item = TypeVar("Item")
 MAX_LOADED_PIXELS = 2_500_000
 """Six times an 832x480 frame. Sixteen references of this size, and their cut-outs, take about 1 GB."""
 STRENGTHS = (0.01, 100.0)
@@ -154,7 +152,7 @@ def to_png(image: Tensor) -> bytes:
     return file.getvalue()
 
 
-def watched(items: Sequence[Item]) -> Iterator[Item]:
+def watched[Item](items: Sequence[Item]) -> Iterator[Item]:
     progress = comfy.utils.ProgressBar(len(items))
     for item in items:
         comfy.model_management.throw_exception_if_processing_interrupted()

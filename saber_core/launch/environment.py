@@ -4,8 +4,10 @@ import importlib.metadata
 import importlib.util
 import os
 import re
+import shutil
 import subprocess
 import sys
+import sysconfig
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +18,8 @@ from ..files import content_hash
 from .paths import PACK, cache, is_users_own
 
 CONSTRAINTS = PACK / "constraints.txt"
+PYTHON = (PACK / ".python-version").read_text(encoding="utf-8").strip()
+"""The environment's. It is the newest for which ComfyUI's kornia-rs is built."""
 # Hundreds of megabytes of stock templates. The web UI, and the pack's own templates, work without them.
 SKIPPED = {"comfyui-workflow-templates"}
 # These wheels share one folder, so any serves, and a second would overwrite the first.
@@ -49,14 +53,24 @@ def is_active() -> bool:
 
 
 def python() -> Path:
-    """The environment's interpreter. An empty environment is made if there is none, or only half of one."""
+    """The environment's interpreter. It is made afresh if there is none, only half of one, or one of another Python."""
     scripts, suffix = (folder() / "Scripts", ".exe") if os.name == "nt" else (folder() / "bin", "")
-    interpreter = scripts / f"python{suffix}"
-    if not (interpreter.exists() and (scripts / f"pip{suffix}").exists()):
+    interpreter, settings = scripts / f"python{suffix}", folder() / "pyvenv.cfg"
+    is_whole = interpreter.exists() and (scripts / f"pip{suffix}").exists()
+    if not (is_whole and f"version = {PYTHON}." in settings.read_text(encoding="utf-8")):
         print(f"Making a Python environment in {folder()}", file=sys.stderr)
-        if subprocess.call([sys.executable, "-m", "venv", "--clear", folder()], stdout=sys.stderr):
+        if subprocess.call([*_base_python(), "-m", "venv", "--clear", folder()], stdout=sys.stderr):
             raise SaberError(f"Could not make an environment in {folder()}. The reason and its remedy are above.")
     return interpreter
+
+
+def _base_python() -> list[str]:
+    if sysconfig.get_python_version() == PYTHON:
+        return [sys.executable]
+    command = ["py", f"-{PYTHON}"] if os.name == "nt" else [f"python{PYTHON}"]
+    if not shutil.which(command[0]):
+        raise SaberError(f"ComfyUI's packages need Python {PYTHON}. Install it, and run the same command again.")
+    return command
 
 
 def pip(*arguments: str | Path) -> None:

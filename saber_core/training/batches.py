@@ -2,11 +2,12 @@
 
 import math
 import signal
+import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -128,8 +129,7 @@ def loader(
         Batches(clips, config),
         batch_size=None,
         sampler=picks,
-        num_workers=config.workers,
-        worker_init_fn=_outlast_signals,
+        **in_workers(config.workers, _outlast_signals),
         pin_memory=pin,
     )
 
@@ -137,6 +137,12 @@ def loader(
 def _in_groups(picks: Iterator[tuple[int, int]], size: int) -> Iterator[list[tuple[int, int]]]:
     while group := list(islice(picks, size)):
         yield group
+
+
+def in_workers(count: int, start: Callable[[int], None]) -> dict[str, Any]:
+    """A DataLoader's arguments. On Linux the workers are forked, which spares each of them importing torch again."""
+    is_forked = count and sys.platform == "linux"
+    return {"num_workers": count, "worker_init_fn": start, "multiprocessing_context": "fork" if is_forked else None}
 
 
 def one_thread(_worker: int) -> None:

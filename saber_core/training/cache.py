@@ -104,8 +104,9 @@ class CachedClips:
         file = safe_open(clip, framework="pt")
 
         def frame(number: int) -> np.ndarray:
-            picture = cv2.imdecode(file.get_tensor(f"frame{number}").numpy(), cv2.IMREAD_COLOR)
-            return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)
+            picture = cv2.imdecode(file.get_tensor(f"frame{number}").numpy(), cv2.IMREAD_COLOR_RGB)
+            assert picture is not None
+            return picture
 
         return Clip(file.get_tensor("latent"), self.text(text), video_size(self.shapes[index])[2], frame)
 

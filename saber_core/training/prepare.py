@@ -14,7 +14,7 @@ from tqdm import tqdm
 from ..errors import SaberError
 from ..host.encoders import encoding_text
 from ..host.latents import encode_video
-from .batches import one_thread
+from .batches import in_workers, one_thread
 from .cache import Cache, CachedClips, is_whole, write_clip, write_text
 from .config import TrainConfig
 from .decoder import Decoder, Wanted
@@ -73,7 +73,7 @@ def _encode_clips(new: Mapping[Path, Wanted], config: TrainConfig, vae: Any, bar
     """Yields each video that failed, with the reason."""
     videos = [(video, clips) for video, clips in new.items() if clips]
     workers = min(config.workers, len(videos))
-    decoded = DataLoader(Decoder(videos, config.fps), batch_size=None, num_workers=workers, worker_init_fn=one_thread)
+    decoded = DataLoader(Decoder(videos, config.fps), batch_size=None, **in_workers(workers, one_thread))
     for path, result in bar(decoded, "encoding clips", sum(len(clips) for _, clips in videos)):
         if isinstance(result, str):
             yield path, result

@@ -126,6 +126,14 @@ def test_a_failed_install_is_finished_later_and_a_finished_one_is_not_repeated(p
     assert capfd.readouterr().err == ""
 
 
+def test_an_environment_of_another_python_is_made_again(packages):
+    settings = environment.folder() / "pyvenv.cfg"
+    settings.write_text(settings.read_text().replace(f"version = {environment.PYTHON}.", "version = 3.11."))
+    (record := environment.folder() / "installed.txt").write_text("torch")
+    environment.python()
+    assert not record.exists() and f"version = {environment.PYTHON}." in settings.read_text()
+
+
 def test_pins_choose_the_version_and_commands_that_alternate_install_once_each(packages, capfd):
     pins = packages / "pins.txt"
     pins.write_text("flint==1")

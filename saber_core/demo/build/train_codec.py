@@ -8,7 +8,7 @@ from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
 from ...training.augment import Masking, masked_reference
-from ...training.batches import one_thread
+from ...training.batches import in_workers, one_thread
 from ..codec import Codec
 from ..settings import SIDE
 from .clips import TRAINING, draw_animation, to_signed
@@ -39,7 +39,7 @@ def train_codec(steps: int, device: torch.device, workers: int) -> Codec:
     codec = Codec().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimizer = torch.optim.AdamW(codec.parameters(), betas=(0.9, 0.99), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 2e-3, steps + 1, pct_start=0.05, cycle_momentum=False)
-    batches = DataLoader(Crops(), None, sampler=range(steps), num_workers=workers, worker_init_fn=one_thread)
+    batches = DataLoader(Crops(), None, sampler=range(steps), **in_workers(workers, one_thread))
     for step, batch in enumerate(bar := tqdm(batches, desc="codec", total=steps, mininterval=1)):
         pictures = to_signed(batch.to(device))
         with torch.autocast(device.type, torch.bfloat16, enabled=device.type != "cpu"):
