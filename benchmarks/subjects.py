@@ -44,7 +44,9 @@ def score(name: str, pictures: Sequence[Composite], find: Callable[[Composite], 
 @torch.inference_mode()
 def main(words: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=0, help="the rule was tuned on seeds from 1000")
+    parser.add_argument(
+        "--first-seed", type=int, default=100, help="the rule was tuned on seeds below 100, and from 1000"
+    )
     parser.add_argument("--photos", type=int, default=100)
     parser.add_argument("--sheets", type=int, default=20)
     args = parser.parse_args(words)

@@ -116,8 +116,9 @@ def test_a_sheet_with_lines_and_labels_splits_into_its_figures_or_says_that_some
         assert outliner.guess(False).left_out
 
 
-def test_a_small_subject_in_a_corner_is_found_and_not_the_ground(segmenter):
-    photo = composites.photo(1002)
+@pytest.mark.parametrize("seed", [1002, 70])
+def test_a_small_subject_off_centre_is_found_and_not_the_ground(segmenter, seed):
+    photo = composites.photo(seed)
     found = find_subject(segmenter, torch.from_numpy(np.array(photo.picture)) / 255, Hints())
     assert photo.masks[0].mean() < 0.01 and verdict([found.numpy()], photo.masks) == "right"
 

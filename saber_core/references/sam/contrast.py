@@ -13,6 +13,8 @@ SPOT = 9
 """In cells: about the side of the smallest subject."""
 ALIKE = 0.8
 """A mask that shares more of its colours with what lies round it is a patch of the backdrop."""
+USUAL = 0.005
+"""The share from which a colour belongs to the ground."""
 BLURRED = 0.11
 """Of the picture's sharpest edges: a fainter outline is out of focus."""
 
@@ -43,6 +45,11 @@ class Contrast:
             return False
         shared = self._shares(mask).minimum(self._shares(around)).sum()
         return bool(shared < ALIKE and self.edges[outline].mean() > BLURRED * self.sharpest)
+
+    def is_a_patch(self, mask: Tensor, ground: Tensor) -> bool:
+        """Whether a bool `[h, w]` lies in the `ground`, and has only colours that are usual in the rest of it."""
+        is_usual = self._shares(ground & ~mask)[self.colours] > USUAL
+        return bool((mask & ground & is_usual).sum() > ALIKE * mask.sum())
 
     def _shares(self, mask: Tensor) -> Tensor:
         return self.colours[mask].bincount(minlength=LEVELS**3) / mask.sum()

@@ -11,6 +11,7 @@ CENTRE_SPREAD = 0.35  # of the way from the centre to the edge
 EDGE_INSET = 2  # logits; the outermost ones are unreliable
 LEAST_EDGE = 0.25  # a mask with less of the edges is a thing that touches them
 ALL_EDGE = 0.85
+BAND = 0.85  # of the rows that the ground reaches; a portrait narrows towards its head
 TIE = 0.02  # so that a subject which fills the frame does not count as surrounding it
 BLANK = 1 / 255  # change in brightness from one logit's pixels to the next
 GAP = 1  # logits on each side; a strap or a railing in front of a thing parts it by no more
@@ -33,13 +34,26 @@ def fills_the_frame(logits: Tensor) -> Tensor:
     return _edge_share(logits) > ALL_EDGE
 
 
+def is_ground(logits: Tensor) -> Tensor:
+    """`[..., h, w]` to bool `[...]`: whether each mask runs along the bottom, and is low or as wide all the way up."""
+    masks = (logits > 0).float()
+    top, bottom = _top_and_bottom(masks)
+    rows = masks.mean(-1)
+    is_a_band = (top == 0) & (rows.sum(-1) > BAND * (rows > 0.05).sum(-1))
+    return (bottom > 0.9) & ((_centre_share(logits) < 0.3) | is_a_band)
+
+
 def is_scenery(logits: Tensor) -> Tensor:
     """`[..., h, w]` to bool `[...]`: whether each mask is the ground, or a whole view with its things cut out."""
     masks = (logits > 0).float()
-    inset = min(EDGE_INSET, (logits.shape[-2] - 1) // 4)
-    top, bottom = masks[..., inset, :].mean(-1), masks[..., -1 - inset, :].mean(-1)
-    is_ground = (bottom > 0.9) & (_centre_share(logits) < 0.3)
-    return is_ground | (top.minimum(bottom) > (masks.mean((-2, -1)) + 0.05).clamp(min=0.7))
+    top, bottom = _top_and_bottom(masks)
+    return is_ground(logits) | (top.minimum(bottom) > (masks.mean((-2, -1)) + 0.05).clamp(min=0.7))
+
+
+def _top_and_bottom(masks: Tensor) -> tuple[Tensor, Tensor]:
+    """How much of those edges each mask holds."""
+    inset = min(EDGE_INSET, (masks.shape[-2] - 1) // 4)
+    return masks[..., inset, :].mean(-1), masks[..., -1 - inset, :].mean(-1)
 
 
 def centrality(logits: Tensor) -> Tensor:

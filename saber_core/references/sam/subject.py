@@ -8,7 +8,18 @@ from torch import Tensor
 from ..masks import pieces
 from .contrast import Contrast
 from .embedded import CELL, EmbeddedPicture
-from .masks import SURE, bounds, centrality, fills_the_frame, is_blank, is_scenery, one_piece, stability, surrounds
+from .masks import (
+    SURE,
+    bounds,
+    centrality,
+    fills_the_frame,
+    is_blank,
+    is_ground,
+    is_scenery,
+    one_piece,
+    stability,
+    surrounds,
+)
 
 # Boxes, as shares of the frame, where photos have a close-up, a half-length portrait and an object.
 FRAMINGS = ((0.02, 0.02, 0.98, 0.98), (0.05, 0.03, 0.95, 1.0), (0.15, 0.08, 0.85, 1.0))
@@ -42,6 +53,11 @@ def survey(picture: EmbeddedPicture, box: Tensor | None = None) -> Survey:
     unwanted[rows, columns] = (framed > SURE) & is_backdrop
 
     contrast = Contrast(picture)
+    proposals = [whole, *_proposals(picture, frame, ~unwanted)]
+    if box is None:
+        proposals.append(picture.predict(contrast.odd_spots(ODD_SPOTS)[:, None]))
+    candidates = torch.stack([one_piece(mask) for mask in torch.cat(proposals)])
+    ground = (candidates[is_ground(candidates)] > 0).any(0)
 
     def merits(candidates: Tensor) -> Tensor:
         net_area = ((candidates > 0) * torch.where(unwanted, -1.0, 1.0)).mean((1, 2)).clamp(min=0)
@@ -49,13 +65,10 @@ def survey(picture: EmbeddedPicture, box: Tensor | None = None) -> Survey:
         is_thing = ~surrounds(inside) & ~is_scenery(inside)
         if box is None:  # In a box, the artist has said that there is something.
             is_thing &= ~fills_the_frame(inside)
+            is_thing &= ~torch.tensor([contrast.is_a_patch(mask > 0, ground) for mask in candidates])
             is_thing &= torch.tensor([contrast.stands_out(mask > 0) for mask in candidates])
         return net_area * stability(candidates) ** 2 * centrality(inside).clamp(min=MARGINS) * is_thing
 
-    proposals = [whole, *_proposals(picture, frame, ~unwanted)]
-    if box is None:
-        proposals.append(picture.predict(contrast.odd_spots(ODD_SPOTS)[:, None]))
-    candidates = torch.stack([one_piece(mask) for mask in torch.cat(proposals)])
     merit = merits(candidates)
     if not merit.any():
         return Survey(torch.full_like(whole[0], -SURE), [])
