@@ -116,7 +116,7 @@ def test_a_sheet_with_lines_and_labels_splits_into_its_figures_or_says_that_some
         assert outliner.guess(False).left_out
 
 
-@pytest.mark.parametrize("seed", [1002, 70])
+@pytest.mark.parametrize("seed", [1002, 70, 194])
 def test_a_small_subject_off_centre_is_found_and_not_the_ground(segmenter, seed):
     photo = composites.photo(seed)
     found = find_subject(segmenter, torch.from_numpy(np.array(photo.picture)) / 255, Hints())

@@ -13,6 +13,8 @@ from .masks import SURE, bounds, grown, inside, one_piece
 
 PLAIN = 0.05
 """How far the paper's colour may stray from an even shading."""
+BOLD = 3 * PLAIN
+"""How far a tenth of a figure strays at least. Fainter shapes are the texture of a wall or a floor."""
 PAPER_BORDER = 0.85
 """The share of the border that is bare. Guide lines may run into it."""
 LINE_LENGTH, LINE_WIDTH = 0.1, 4
@@ -24,12 +26,13 @@ LETTERING = 0.25
 def figures_on_paper(picture: EmbeddedPicture) -> list[Tensor]:
     """Logits `[h, w]` for each, in reading order. There are none unless it is a sheet of several."""
     cells = F.avg_pool2d(picture.pixels.movedim(-1, 0), CELL).movedim(0, -1)
-    drawn = (cells - _paper(cells)).abs().amax(-1) > PLAIN
+    ink = (cells - _paper(cells)).abs().amax(-1)
+    drawn = ink > PLAIN
     if _border(drawn).float().mean() > 1 - PAPER_BORDER:
         return []
     drawn = _without_lettering(_without_lines(_without_lines(drawn).T).T)
     found = figures(drawn) if drawn.any() else []
-    if not 1 < len(found) <= MAX_REFERENCES:
+    if not 1 < len(found) <= MAX_REFERENCES or any(ink[figure].quantile(0.9) < BOLD for figure in found):
         return []
     readings = picture.predict(boxes=torch.cat([bounds(figure) for figure in found]) * CELL).chunk(len(found))
     return [_outlined(figure, masks) for masks, figure in zip(readings, found, strict=True)]
