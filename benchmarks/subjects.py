@@ -45,7 +45,7 @@ def score(name: str, pictures: Sequence[Composite], find: Callable[[Composite], 
 def main(words: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--first-seed", type=int, default=200, help="the rule was tuned on seeds below 200, and from 1000"
+        "--first-seed", type=int, default=300, help="the rule was tuned on seeds below 300, and from 1000"
     )
     parser.add_argument("--photos", type=int, default=100)
     parser.add_argument("--sheets", type=int, default=20)

@@ -11,7 +11,7 @@ CENTRE_SPREAD = 0.35  # of the way from the centre to the edge
 EDGE_INSET = 2  # logits; the outermost ones are unreliable
 LEAST_EDGE = 0.25  # a mask with less of the edges is a thing that touches them
 ALL_EDGE = 0.85
-BAND = 0.85  # of the rows that the ground reaches; a portrait narrows towards its head
+BAND = 0.75  # of the ground, even with something standing on it, lies in rows that it spans; less of a portrait does
 TIE = 0.02  # so that a subject which fills the frame does not count as surrounding it
 BLANK = 1 / 255  # change in brightness from one logit's pixels to the next
 GAP = 1  # logits on each side; a strap or a railing in front of a thing parts it by no more
@@ -35,11 +35,12 @@ def fills_the_frame(logits: Tensor) -> Tensor:
 
 
 def is_ground(logits: Tensor) -> Tensor:
-    """`[..., h, w]` to bool `[...]`: whether each mask runs along the bottom, and is low or as wide all the way up."""
+    """`[..., h, w]` to bool `[...]`: whether each mask holds the bottom edge, and is low or mostly spans the frame."""
     masks = (logits > 0).float()
     top, bottom = _top_and_bottom(masks)
-    rows = masks.mean(-1)
-    is_a_band = (top == 0) & (rows.sum(-1) > BAND * (rows > 0.05).sum(-1))
+    inset = min(EDGE_INSET, (masks.shape[-1] - 1) // 4)
+    rows, spans = masks.sum(-1), masks[..., inset] * masks[..., -1 - inset]
+    is_a_band = (top < LEAST_EDGE) & ((rows * spans).sum(-1) > BAND * rows.sum(-1))
     return (bottom > 0.9) & ((_centre_share(logits) < 0.3) | is_a_band)
 
 

@@ -65,9 +65,6 @@ def survey(picture: EmbeddedPicture, box: Tensor | None = None) -> Survey:
         is_thing = ~surrounds(inside) & ~is_scenery(inside)
         if box is None:  # In a box, the artist has said that there is something.
             is_thing &= ~fills_the_frame(inside)
-            # A person may hold what passes for the ground, such as a wide skirt, but then SAM is sure of the outline.
-            holds_the_ground = ((candidates > 0) & ground).sum((1, 2)) > ground.sum() / 2
-            is_thing &= ~holds_the_ground | (stability(candidates) > STEADY)
             is_thing &= ~torch.tensor([contrast.is_a_patch(mask > 0, ground) for mask in candidates])
             is_thing &= torch.tensor([contrast.stands_out(mask > 0) for mask in candidates])
         return net_area * stability(candidates) ** 2 * centrality(inside).clamp(min=MARGINS) * is_thing
