@@ -14,7 +14,7 @@ from .masks import SURE, bounds, grown, inside, one_piece
 PLAIN = 0.05
 """How far the paper's colour may stray from an even shading."""
 BOLD = 3 * PLAIN
-"""How far a tenth of a figure strays at least. Fainter shapes are the texture of a wall or a floor."""
+"""How far a tenth of a figure strays at least."""
 PAPER_BORDER = 0.85
 """The share of the border that is bare. Guide lines may run into it."""
 LINE_LENGTH, LINE_WIDTH = 0.1, 4
@@ -32,10 +32,15 @@ def figures_on_paper(picture: EmbeddedPicture) -> list[Tensor]:
         return []
     drawn = _without_lettering(_without_lines(_without_lines(drawn).T).T)
     found = figures(drawn) if drawn.any() else []
-    if not 1 < len(found) <= MAX_REFERENCES or any(ink[figure].quantile(0.9) < BOLD for figure in found):
+    if not 1 < len(found) <= MAX_REFERENCES or any(_is_texture(figure, ink) for figure in found):
         return []
     readings = picture.predict(boxes=torch.cat([bounds(figure) for figure in found]) * CELL).chunk(len(found))
     return [_outlined(figure, masks) for masks, figure in zip(readings, found, strict=True)]
+
+
+def _is_texture(figure: Tensor, ink: Tensor) -> bool:
+    """Whether it is faint, or runs off both the top and the bottom, as the pattern of a wall or a floor does."""
+    return bool(ink[figure].quantile(0.9) < BOLD or (figure[0].any() and figure[-1].any()))
 
 
 def _outlined(figure: Tensor, readings: Tensor) -> Tensor:
