@@ -130,10 +130,11 @@ class SaberEncodeReferences(io.ComfyNode):
             notes = [*notes, *more]
         encoder = ReferenceEncoder(vae, family, gathered, start_frames)
         encoder.check_start_frames(shape, patch.file_of(model))
-        encoded, seen = encoder.encode(shape)
+        encoded, seen, places = encoder.encode(shape)
         cond = ReferenceCond(encoded, partial(encoder.at_size, full=shape))
-        notes = [f"{width}x{height}, {length} frames at {own.fps} fps.", *notes]
-        tell(notes)
+        told = [f"{width}x{height}, {length} frames at {own.fps} fps."]
+        told += [f"Prompt: {prompted.text}", *notes] if prompted.text else notes
+        tell(told)
         return io.NodeOutput(
             attach(prompted.positive, cond),
             attach(prompted.negative, cond),
@@ -141,5 +142,5 @@ class SaberEncodeReferences(io.ComfyNode):
             seen[None],
             float(own.fps),
             prompted.text,
-            ui=shown(seen, [*encoder.captions, *notes]),
+            ui=shown(seen, [*encoder.captions, *told]) | {"saber_notes": notes, "saber_places": places},
         )

@@ -171,7 +171,8 @@ class SaberSegmentReference(ReferenceNode):
         source = {"saber_source": [_to_click_on(picture)]}
         try:
             references, captions = cutting.segment(picture, wired_mask, mask_marks, mode, segmenter, points, box, split)
-            return cls.result(references, captions, **source)
+            # What follows a semicolon in a caption is a warning.
+            return cls.result(references, captions, saber_notes=[one for one in captions if ";" in one], **source)
         except SaberError:
             wiring.show_now(source)  # The remedy is often a click.
             raise

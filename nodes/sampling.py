@@ -93,4 +93,6 @@ class SaberSampler(io.ComfyNode):
         )
         run = sampler.Run(settings, seed, scheduler, denoise, speed, reference_cfg_is_default=reference_cfg < 0)
         latent, notes = sampler.sample(model, low_noise_model, positive, negative, latent_image, run)
-        return io.NodeOutput(latent, ui=tell(notes))
+        return io.NodeOutput(
+            latent, ui=tell(notes) | {"saber_notes": [sampler.RAN_EXACT] if sampler.RAN_EXACT in notes else []}
+        )

@@ -85,11 +85,13 @@ def first_only(graph: Graph) -> dict[str, str]:
 def starved(graph: Graph) -> list[str]:
     """The nodes all of whose references are switched off."""
     off = [key for key, node in graph.items() if node["class_type"] in (SEGMENT, PAD) and "image" not in node["inputs"]]
-    fed_nothing = downstream(graph, off)
+    takers = [key for key, node in graph.items() if node["class_type"] in SOCKETS]
+    # What a shot makes is not missing because one of its references is.
+    fed_nothing = downstream(graph, off, stop=takers)
     found = []
-    for key in fed_nothing:
+    for key in takers:
         inputs = graph[key]["inputs"]
-        links = [inputs[socket] for socket in SOCKETS.get(graph[key]["class_type"], ()) if is_link(inputs.get(socket))]
+        links = [inputs[socket] for socket in SOCKETS[graph[key]["class_type"]] if is_link(inputs.get(socket))]
         if links and all(link[0] in fed_nothing for link in links) and inputs.keys().isdisjoint(VIDEO_INPUTS):
             found.append(key)
     return found

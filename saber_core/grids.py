@@ -5,19 +5,37 @@ import io
 import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from .errors import SaberError
 
-RawRow = tuple[str, Sequence[Any], str]
-"""Its place, its cells, and what is wrong with it, if anything."""
 IsHeader = Callable[[Sequence[Any]], bool]
 
 MAX_SHEET_BYTES = 500_000_000
 MOST_TITLE_LINES = 50
+PADDING_FORMAT = re.compile(r'((?:"[^"]*"|\\.)*)(0+)(?:\.(0+))?')
 QUOTING = 'Put that whole cell in double quotes, and write "" for each quote inside it.'
+
+
+class RawRow(NamedTuple):
+    place: str
+    cells: Sequence[Any]
+    problem: str = ""
+    is_hidden: bool = False
+
+
+@dataclass(frozen=True)
+class Formatted:
+    """A number whose cell pads it with zeros, or puts letters before it."""
+
+    number: float
+    shown: str
+
+    def __str__(self) -> str:
+        return self.shown
 
 
 class Grid(NamedTuple):
@@ -52,9 +70,9 @@ def sheet_grids(path: Path, is_header: IsHeader) -> list[Grid]:
     grids = {}
     for sheet in (sheet for sheet in values.worksheets if sheet.sheet_state == "visible"):
         records = _sheet_records(sheet, formulas[sheet.title])
-        header = next((cells for _, cells, _ in records if is_header(cells) or not _is_title(cells)), ())
+        header = next((row.cells for row in records if is_header(row.cells) or not _is_title(row.cells)), ())
         if is_header(header):
-            grids[sheet.title] = Grid(header, records)
+            grids[sheet.title] = Grid([*header, *[None] * (sheet.max_column - len(header))], records)
     if len(grids) > 1:
         raise SaberError(f"{path} has a table on each of the sheets {', '.join(grids)}. Keep one, or hide the others.")
     return list(grids.values())
@@ -65,18 +83,35 @@ def _is_title(cells: Sequence[Any]) -> bool:
 
 
 def _sheet_records(sheet: Any, formulas: Any) -> Iterator[RawRow]:
+    """Only rows that hold something. openpyxl's own iterators would make every cell up to the last formatted one."""
+    rows: dict[int, dict[int, Any]] = {}
+    for (row, column), typed in formulas._cells.items():
+        if typed.value is not None:
+            rows.setdefault(row, {})[column] = sheet.cell(row, column)
     # A merged cell shows its value in each row that it spans.
-    spans = {(row, span.min_col): span.start_cell for span in sheet.merged_cells for row, _ in span.left}
-    for number, (row, typed) in enumerate(zip(sheet.iter_rows(), formulas.iter_rows(), strict=True), start=1):
-        cells = [spans.get((number, cell.column), cell) for cell in row]
-        pairs = zip(cells, typed, strict=True)
-        broken = [
-            c.coordinate
-            for c, t in pairs
-            if c.data_type == "e" or (c.data_type == "n" and c.value is None and t.data_type == "f")
-        ]
+    for span in sheet.merged_cells:
+        for row in range(span.min_row, span.max_row + 1):
+            if span.start_cell.value is not None:
+                rows.setdefault(row, {})[span.min_col] = span.start_cell
+    for number, cells in sorted(rows.items()):
+        broken = [cell.coordinate for cell in cells.values() if cell.data_type == "e" or _has_no_result(cell)]
         problem = f"{broken[0]} is a formula without a result. Mend it, and save the file in Excel." if broken else ""
-        yield f"row {number}", [cell.value for cell in cells], problem
+        values = [_value(cells[column]) if column in cells else None for column in range(1, max(cells) + 1)]
+        is_hidden = number in sheet.row_dimensions and sheet.row_dimensions[number].hidden
+        yield RawRow(f"row {number}", values, problem, is_hidden)
+
+
+def _has_no_result(cell: Any) -> bool:
+    return bool(cell.data_type == "n" and cell.value is None)
+
+
+def _value(cell: Any) -> Any:
+    padding = PADDING_FORMAT.fullmatch(cell.number_format)
+    if not padding or cell.data_type != "n" or cell.value is None:
+        return cell.value
+    letters, digits, decimals = re.sub(r'["\\]', "", padding[1]), len(padding[2]), len(padding[3] or "")
+    width = digits + (decimals + 1 if decimals else 0)
+    return Formatted(cell.value, f"{letters}{cell.value:0{width}.{decimals}f}")
 
 
 def _records(path: Path, lines: Sequence[str], header: int, delimiter: str, width: int) -> Iterator[RawRow]:
@@ -95,7 +130,7 @@ def _records(path: Path, lines: Sequence[str], header: int, delimiter: str, widt
             is_prose = delimiter != "\t" and any(" " in a and re.fullmatch(r" [^\d.]+", b) for a, b in pairwise(cells))
             split = (len(cells) > width and any(cells)) or is_prose
             problem = f"a {delimiter!r} inside a cell seems to have split it, or one too many ends the row. {QUOTING}"
-            yield f"line {number}", cells, problem if split else ""
+            yield RawRow(f"line {number}", cells, problem if split else "")
             number = header + 2 + reader.line_num
     except csv.Error as error:
         raise SaberError(

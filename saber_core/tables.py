@@ -5,14 +5,14 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from .errors import SaberError
 from .files import read_text
-from .grids import Grid, delimited_grids, sheet_grids
+from .grids import Formatted, Grid, delimited_grids, sheet_grids
 
 Aliases = Mapping[str, Sequence[str]]
 
@@ -32,6 +32,7 @@ class Row:
     cells: Mapping[str, Sequence[str]] = field(default_factory=dict)  # filled cells, by canonical column name
     ignored: Sequence[str] = ()  # filled columns that the caller did not ask for
     problem: str = ""
+    is_hidden: bool = False  # in a spreadsheet
 
     @property
     def where(self) -> str:
@@ -81,6 +82,8 @@ class Columns:
     optional: Aliases = field(default_factory=dict)
     lists: Collection[str] = ()
     """Of files: a JSON list, numbered columns such as reference1, or names joined by `;`, `|` or `,`."""
+    as_shown: Collection[str] = ()
+    """Of names: the number 10, which a spreadsheet shows as 010, is read as 010."""
 
     def canonical(self, heading: str) -> str | None:
         key = _key(heading)
@@ -92,21 +95,31 @@ class Columns:
         columns = {**self.required, **self.optional}
         return {_key(alias): name for name, aliases in columns.items() for alias in (name, *aliases)}
 
+    def _winners(self, headings: Sequence[str]) -> dict[str, str]:
+        """Of the headings that may mean one column, the one listed first: a prompt wins over a description."""
+        keys = sorted(self._ranks.keys() & set(map(_key, headings)), key=self._ranks.__getitem__, reverse=True)
+        return {self._names[key]: key for key in keys}
+
+    @cached_property
+    def _ranks(self) -> dict[str, int]:
+        return {key: rank for rank, key in enumerate(self._names)}
+
     def is_header(self, cells: Iterable[Any]) -> bool:
         return self.required.keys() <= {self.canonical(str(cell)[:40]) for cell in cells}
 
     def row(self, table: Path, place: str, pairs: Iterable[tuple[str, Any]]) -> Row:
         """A row from (heading, value) pairs, whose values are text or parsed JSON."""
         pairs = list(pairs)
-        headings = {_key(heading) for heading, _ in pairs}
+        winners = self._winners(tuple(heading for heading, _ in pairs))
         cells: dict[str, list[str]] = {}
         ignored = []
         for heading, value in pairs:
+            name = self.canonical(heading)
+            if isinstance(value, Formatted):
+                value = value.shown if name in self.as_shown else value.number
             items = value if isinstance(value, list) else [value]
             texts = [text for item in items if (text := _as_text(item))]
-            name = self.canonical(heading)
-            # A column of the very name wins over one that merely may mean it, as description may mean caption.
-            if name is None or (name not in self.lists and _key(heading) != _key(name) and _key(name) in headings):
+            if name is None or (name not in self.lists and _key(heading) != winners[name]):
                 ignored += [heading.strip()] if texts else []
             elif not all(isinstance(item, str | int | float | None) and not isinstance(item, bool) for item in items):
                 advice = "Give text or a number (in a spreadsheet, format the cell as text)."
@@ -178,7 +191,7 @@ def _json_rows(path: Path, text: str, columns: Columns) -> Iterator[Row]:
 
 def _grid_rows(path: Path, grid: Grid, columns: Columns) -> Iterator[Row]:
     header = [_as_text(cell) for cell in grid.header]
-    for place, cells, problem in grid.records:
+    for place, cells, problem, is_hidden in grid.records:
         texts = [_as_text(cell) for cell in cells]
         if columns.is_header(texts) and sum(columns.canonical(text[:40]) is not None for text in texts) > 1:
             # Files joined end to end repeat their header.
@@ -192,6 +205,7 @@ def _grid_rows(path: Path, grid: Grid, columns: Columns) -> Iterator[Row]:
                     problem or f"column {index + 1} holds {text[:40]!r}, but has no heading. Name it, or empty it."
                 )
         if problem:
-            yield Row(path, place, problem=problem)
+            yield Row(path, place, problem=problem, is_hidden=is_hidden)
         elif any(texts):
-            yield columns.row(path, place, ((name, cell) for name, cell in zip(header, cells, strict=False) if name))
+            row = columns.row(path, place, ((name, cell) for name, cell in zip(header, cells, strict=False) if name))
+            yield replace(row, is_hidden=True) if is_hidden else row

@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+import re
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -10,7 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import aiohttp
 
@@ -28,6 +29,10 @@ RETRY_SECONDS = 0.5
 
 class ServerLostError(SaberError):
     """The server is unreachable, so the job itself may be sound and can run elsewhere."""
+
+
+class ServerFaultError(ServerLostError):
+    """The server answers, and cannot work until somebody mends it."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +61,14 @@ def upload_name(path: Path) -> str:
 class AsyncClient:
     """One server. Calls may overlap, which is how a batch keeps its queue filled."""
 
-    def __init__(self, url: str) -> None:
-        self.url = _base_url(url)
+    def __init__(self, url: str, token: str = "") -> None:
+        """The address's query, such as `?token=`, goes with every request. So does `token`, as a bearer token."""
+        self.url, self._query = _base_url(url), dict(parse_qsl(urlsplit(url).query))
+        if token and not (token.isascii() and token.isprintable()):
+            raise SaberError("The bearer token has a line break or another odd character in it. Set it again.")
+        has_password = "@" in urlsplit(self.url).netloc
+        self._headers = {"Authorization": f"Bearer {token}"} if token and not has_password else {}
+        self._separator = ""
         self._uploading = asyncio.Lock()
 
     def __str__(self) -> str:
@@ -72,12 +83,12 @@ class AsyncClient:
         filename = name.rpartition("/")[2]
         async with self._uploading, self._session() as http:
             content = await asyncio.to_thread(with_record if is_painted(path) else Path.read_bytes, path)
-            async with http.head(f"{self.url}/view", params={"filename": filename, **place}) as reply:
+            async with http.head(self._at("view"), params={"filename": filename, **place}) as reply:
                 if reply.ok and reply.content_length == len(content):
                     return name
             form = aiohttp.FormData({**place, "overwrite": "true"})
             form.add_field("image", io.BytesIO(content), filename=filename)
-            async with http.post(f"{self.url}/upload/image", data=form) as reply:
+            async with http.post(self._at("upload/image"), data=form) as reply:
                 if reply.status == 413:
                     raise SaberError(f"{path} is too large for {self}. Shrink it or raise --max-upload-size there.")
                 reply.raise_for_status()
@@ -104,12 +115,14 @@ class AsyncClient:
             history = await self._get(http, f"history/{run_id}")
         if run_id not in history and reconnected:
             raise ServerLostError(f"{self} was restarted.")
+        if re.search(r"No space left|not enough space", json.dumps(history.get(run_id, {}).get("status"))):
+            raise ServerFaultError(f"The disk of {self} is full. Free some space there, and run again.")
         return _outputs(graph, history.get(run_id))
 
     async def download(self, file_entry: Mapping[str, str], destination: Path) -> None:
         """Fetch one file of a run's outputs. The destination is written whole or not at all."""
         query = {key: file_entry[key] for key in ("filename", "subfolder", "type")}
-        async with self._session() as http, http.get(f"{self.url}/view", params=query) as reply:
+        async with self._session() as http, http.get(self._at("view"), params=query) as reply:
             if reply.status == 404:
                 raise SaberError(f"{self} no longer has {query['filename']}. Run the job again.")
             reply.raise_for_status()
@@ -118,11 +131,20 @@ class AsyncClient:
                     file.write(chunk)
 
     async def ask(self, route: str, **query: Any) -> Any:
-        async with self._session() as http, http.get(f"{self.url}/{route}", params=query) as reply:
+        async with self._session() as http, http.get(self._at(route), params=query) as reply:
             if reply.status == 404:
                 raise SaberError(f"{self} has no /{route}. Is it ComfyUI's address, with this version of the pack?")
             reply.raise_for_status()
             return await reply.json()
+
+    async def tell(self, route: str, **query: Any) -> None:
+        async with self._session() as http:
+            (await http.post(self._at(route), params=query, raise_for_status=True)).release()
+
+    async def path_separator(self) -> str:
+        if not self._separator:
+            self._separator = "\\" if (await self.ask("system_stats"))["system"]["os"] in ("win32", "nt") else "/"
+        return self._separator
 
     async def answers_within(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
@@ -138,24 +160,35 @@ class AsyncClient:
     async def _session(self) -> AsyncIterator[aiohttp.ClientSession]:
         timeout = aiohttp.ClientTimeout(sock_connect=15, sock_read=SILENCE_SECONDS)
         try:
-            async with aiohttp.ClientSession(timeout=timeout) as http:
+            async with aiohttp.ClientSession(timeout=timeout, headers=self._headers) as http:
                 yield http
         except aiohttp.ClientResponseError as error:
-            raise ServerLostError(f"{self} answered {error.status} {error.message}. Is it ComfyUI's address?") from None
+            raise self._refusal(error) from None
         except (aiohttp.ClientError, ConnectionError, TimeoutError) as error:
-            cause = str(error) or "no answer"
+            cause = getattr(error, "strerror", None) or "no answer"  # The whole message may quote the token.
             raise ServerLostError(f"Cannot reach ComfyUI at {self} ({cause}). Is it running?") from None
 
+    def _refusal(self, error: aiohttp.ClientResponseError) -> ServerLostError:
+        said = f"{self} answered {error.status}."
+        if error.status in (401, 403):
+            return ServerFaultError(f"{said} Put its ?token= in the address, or a bearer token in SABER_TOKEN.")
+        if error.status in (500, 507):
+            return ServerFaultError(f"{said} Its disk may be full. Its log gives the cause.")
+        return ServerLostError(f"{said} Is it ComfyUI's address?")
+
+    def _at(self, route: str) -> str:
+        return f"{self.url}/{route}?{urlencode(self._query)}"
+
     def _listen(self, http: aiohttp.ClientSession, run_id: str) -> Any:
-        return http.ws_connect(f"{self.url}/ws", params={"clientId": run_id}, heartbeat=SILENCE_SECONDS, max_msg_size=0)
+        return http.ws_connect(self._at("ws"), params={"clientId": run_id}, heartbeat=SILENCE_SECONDS, max_msg_size=0)
 
     async def _get(self, http: aiohttp.ClientSession, route: str) -> Any:
-        async with http.get(f"{self.url}/{route}", raise_for_status=True) as reply:
+        async with http.get(self._at(route), raise_for_status=True) as reply:
             return await reply.json()
 
     async def _queue(self, http: aiohttp.ClientSession, graph: Graph, run_id: str) -> None:
         request = {"prompt": graph, "client_id": run_id, "prompt_id": run_id}
-        async with http.post(f"{self.url}/prompt", json=request) as reply:
+        async with http.post(self._at("prompt"), json=request) as reply:
             if reply.status != 400:
                 reply.raise_for_status()
             answer = await reply.json()
@@ -198,7 +231,7 @@ class AsyncClient:
         with suppress(aiohttp.ClientError, TimeoutError):
             async with asyncio.timeout(5):
                 for route, body in (("queue", {"delete": [run_id]}), ("interrupt", {"prompt_id": run_id})):
-                    (await http.post(f"{self.url}/{route}", json=body)).release()
+                    (await http.post(self._at(route), json=body)).release()
 
 
 class Client:
@@ -219,7 +252,8 @@ class Client:
 
 def _base_url(address: str) -> str:
     """An address as typed, or as copied from the browser with a `#workflow` on its end."""
-    refusal = SaberError(f"{address!r} is not a server's address. Write it like http://127.0.0.1:8188.")
+    shown = re.sub(r"[^/]*@", "", address.partition("?")[0])
+    refusal = SaberError(f"{shown!r} is not a server's address. Write it like http://127.0.0.1:8188.")
     try:
         parts = urlsplit(address if "://" in address else f"http://{address}")
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

@@ -1,9 +1,13 @@
-"""A folder of generated videos: `<id>.mp4`, what made each in `records/`, and replaced ones in `earlier/`."""
+"""A folder of takes: `<name>.mp4`, what made each in `records/`, and those that are no longer wanted in `earlier/`."""
 
 import json
+import re
+import shutil
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache
+from datetime import datetime
+from functools import cache, cached_property
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +18,8 @@ from ..files import atomic, content_hash, digest, read_text, sole_holder
 from ..references.files import opened
 from .graphs import VIDEO_SUFFIXES
 
-FORMAT = 2
+FORMAT = 3
+EARLIER = "earlier"
 
 
 @dataclass(frozen=True)
@@ -23,22 +28,29 @@ class VideoRecord:
     graph: str  # digest of the workflow
     video: str = ""  # hash of the file, which ties the record to it
     cutouts: list[str] = field(default_factory=list)  # each reference as the model got it: file names in records/
-    format: int = 1
-    weights: dict[str, str] = field(default_factory=dict)  # a hash for each weights file's name
-    names: dict[str, Any] = field(default_factory=dict)  # of the pictures and the workflow, for people
+    format: int = FORMAT  # in format 1, `graph` is of the workflow with the job's own words and pictures
+    weights: dict[str, str] | None = None  # a hash for each weights file's name; format 1 did not record them
+    names: dict[str, Any] = field(default_factory=dict)  # of the pictures, the workflow and the job file, for people
     batch: int = 1  # the videos that the job made
     stamp: list[int] = field(default_factory=list)  # the video's size and time, which spare hashing it again
+    index: int = 0  # this one's place among them
+    shot: str = ""  # the row's id, if it has one of its own
+    notes: list[str] = field(default_factory=list)  # what the nodes warned of
+    places: list[list[float]] = field(default_factory=list)  # each reference's box on the canvas that the model saw
 
 
-def take_id(job_id: str, index: int) -> str:
-    """Of a video of a batch, counted from 0."""
-    return f"{job_id}-batch{index + 1}" if index else job_id
+@dataclass(eq=False)
+class StoredVideo:
+    """It follows its file as that is moved."""
+
+    path: Path
+    record: VideoRecord
 
 
 class VideoFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.records = path / "records"
+        self.records, self.earlier = path / "records", path / EARLIER
         self.is_intact = cache(self._is_intact)
 
     def held(self) -> AbstractContextManager[None]:
@@ -46,29 +58,58 @@ class VideoFolder:
         refusal = f"Another saber generate is writing to {self.path}. Wait, or use another --out."
         return sole_holder(self.records / ".lock", 0, refusal)
 
-    def video(self, job_id: str) -> Path | None:
-        return next(iter(self._videos(job_id)), None)
+    @cached_property
+    def stored(self) -> dict[Path, StoredVideo]:
+        """Every video here or in earlier/ that is whole, and has a record. The newest is last."""
+        files = chain(self.path.glob("*.*"), self.earlier.glob("*.*"))
+        found = [StoredVideo(path, record) for path in files if (record := self._read_record(path))]
+        return {one.path: one for one in sorted(found, key=lambda one: one.record.stamp[1:])}
 
-    def record(self, job_id: str) -> VideoRecord | None:
-        """What made the job's video, or None if the video is missing, cut short or from elsewhere."""
-        try:
-            record = VideoRecord(**json.loads(read_text(self._record_path(job_id))))
-        except (FileNotFoundError, ValueError, TypeError):
-            return None
-        video = self.video(job_id)
-        return record if video and (_stamp(video) == record.stamp or content_hash(video) == record.video) else None
+    def video(self, name: str) -> Path | None:
+        return next(iter(self._videos(name)), None)
 
-    def add(self, job_id: str, record: VideoRecord, video: Path) -> Path:
-        """Put a downloaded video in place. It goes last, so a job stopped part way is not finished."""
-        for old in self._videos(job_id):
-            self._set_aside(job_id, old)
-        self.write_record(job_id, replace(record, video=content_hash(video)), video)
-        return video.replace(self.path / f"{job_id}{video.suffix}")
+    def record(self, name: str) -> VideoRecord | None:
+        """What made the video, or None if it is missing, cut short or from elsewhere."""
+        video = self.video(name)
+        return self.stored[video].record if video and video in self.stored else None
 
-    def write_record(self, job_id: str, record: VideoRecord, video: Path) -> None:
-        record = replace(record, format=FORMAT, stamp=_stamp(video))
-        with atomic(self._record_path(job_id)) as draft:
-            draft.write_text(json.dumps(asdict(record), indent=2), encoding="utf-8")
+    def holds_as(self, stored: StoredVideo, name: str) -> bool:
+        return stored.path.stem == name and stored.path.parent == self.path
+
+    def add(self, name: str, record: VideoRecord, download: Path) -> Path:
+        """Gives a video that has no record yet its name. Whatever has that name now moves to earlier/."""
+        return self.rename(StoredVideo(download, replace(record, video=content_hash(download))), name)
+
+    def rename(self, stored: StoredVideo, name: str) -> Path:
+        for other in self._videos(name):
+            self.set_aside(other)
+        self._move(stored, self.path / f"{name}{stored.path.suffix}")
+        return stored.path
+
+    def copy(self, stored: StoredVideo) -> StoredVideo:
+        """A hidden copy, which is then to be renamed."""
+        return StoredVideo(Path(shutil.copy2(stored.path, self.records / f".copy{stored.path.suffix}")), stored.record)
+
+    def set_aside(self, video: Path) -> Path:
+        """Its name there has its seed, and the time when it was made."""
+        stored = self.stored.get(video)
+        seed = stored.record.request["seed"] if stored else None
+        name = video.stem if seed is None or f"-seed{seed}" in video.stem else f"{video.stem}-seed{seed}"
+        made = datetime.fromtimestamp(video.stat().st_mtime).astimezone()
+        names = (f"{name} {made:%Y-%m-%d %H.%M}{f' ({number})' if number > 1 else ''}" for number in count(1))
+        free = next(name for name in names if not any((self.earlier / f"{name}{s}").exists() for s in VIDEO_SUFFIXES))
+        target = self.earlier / f"{free}{video.suffix}"
+        self.earlier.mkdir(exist_ok=True)
+        if stored is None:
+            return video.rename(target)
+        self._move(stored, target)
+        return target
+
+    def write_record(self, stored: StoredVideo, path: Path | None = None) -> None:
+        """For the video as it lies now, or as it is about to at `path`."""
+        stored.record = replace(stored.record, stamp=_stamp(stored.path))
+        with atomic(self._record_path(path or stored.path)) as draft:
+            draft.write_text(json.dumps(asdict(stored.record), indent=2), encoding="utf-8")
 
     def keep_cutout(self, download: Path) -> str:
         """Stored once, by its pixels: each run's copy differs in the graph that the server writes into it."""
@@ -79,6 +120,25 @@ class VideoFolder:
                     cutout.save(draft)
         return name
 
+    def _move(self, stored: StoredVideo, target: Path) -> None:
+        """Wherever this is stopped, the video has a record."""
+        source, had_record = stored.path, self.stored.pop(stored.path, None)
+        self.write_record(stored, target)
+        stored.path = source.replace(target)
+        self.stored[target] = stored
+        if had_record:
+            self._record_path(source).unlink()
+
+    def _read_record(self, video: Path) -> VideoRecord | None:
+        if video.suffix not in VIDEO_SUFFIXES:
+            return None
+        try:
+            fields = {"format": 1, **json.loads(read_text(self._record_path(video)))}
+            record = VideoRecord(**_from_name(video, fields.get("batch", 1)) | fields)
+        except (FileNotFoundError, ValueError, TypeError):
+            return None
+        return record if _stamp(video) == record.stamp or content_hash(video) == record.video else None
+
     def _is_intact(self, cutout: str) -> bool:
         try:
             with opened(self.records / cutout) as picture:
@@ -86,18 +146,17 @@ class VideoFolder:
         except SaberError:
             return False
 
-    def _videos(self, job_id: str) -> list[Path]:
-        return [path for suffix in VIDEO_SUFFIXES if (path := self.path / f"{job_id}{suffix}").is_file()]
+    def _videos(self, name: str) -> list[Path]:
+        return [path for suffix in VIDEO_SUFFIXES if (path := self.path / f"{name}{suffix}").is_file()]
 
-    def _record_path(self, job_id: str) -> Path:
-        return self.records / f"{job_id}.json"
+    def _record_path(self, video: Path) -> Path:
+        return (self.earlier if video.parent == self.earlier else self.records) / f"{video.stem}.json"
 
-    def _set_aside(self, job_id: str, video: Path) -> None:
-        kept = self.path / "earlier" / f"{job_id}.{content_hash(video)[:12]}{video.suffix}"
-        kept.parent.mkdir(exist_ok=True)
-        if self.record(job_id):
-            self._record_path(job_id).replace(kept.with_suffix(".json"))
-        video.replace(kept)
+
+def _from_name(video: Path, batch: int) -> dict[str, Any]:
+    """What records did not hold before format 3. A name in earlier/ then ended in a hash."""
+    ((shot, number),) = re.findall(r"^(.+?)(?:-seed\d+)?(?:-batch(\d+))?(?:\.[0-9a-f]{12})?$", video.stem)
+    return {"shot": shot, "index": int(number) - 1 if number and batch > 1 else 0}
 
 
 def _cutout_name(cutout: Image.Image) -> str:

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,6 +20,8 @@ Outputs = dict[str, dict[str, Any]]
 
 SHIPPED = Path(__file__).parents[2] / "workflows" / "api"
 SMALLEST_VIDEO = {"width": TOKEN, "height": TOKEN, "length": 1}
+SHEET_OUTPUT = 3
+SAME_SHAPE = 0.03
 VIDEO_SUFFIXES = (".mp4", ".webm", ".mkv", ".mov")
 WEIGHT_SUFFIXES = (".safetensors", ".sft", ".gguf", ".ckpt", ".pt", ".pth")
 
@@ -55,7 +58,7 @@ def fill(
 ) -> Graph:
     """A copy of the template with the given values; None keeps the template's. `settings` are inputs by name."""
     graph = copy.deepcopy(template)
-    encoders = _encoders(graph)
+    encoders = encoders_of(graph)
     first = encoders[0]
     # The texts go first, so that the nodes which fed them are cleared away with the template's pictures.
     for side, text in (("positive", prompt), ("negative", negative)):
@@ -79,7 +82,7 @@ def fill(
 
 def check_template(template: Graph) -> None:
     """Raise if no job could be put into this workflow."""
-    encoder = _encoders(template)[0]
+    encoder = encoders_of(template)[0]
     has_pictures = chains_of(template, encoder)
     if not _writes_prompts(template[encoder]):  # If it does, a job may need nothing but the cast.
         _text_input(template, encoder, "positive")
@@ -93,20 +96,19 @@ def check_template(template: Graph) -> None:
 
 def savers(graph: Graph) -> list[str]:
     """The ids of the nodes that write the result to a video file."""
-    writers = [key for key in downstream(graph, _encoders(graph)) if "filename_prefix" in graph[key]["inputs"]]
+    writers = [key for key in downstream(graph, encoders_of(graph)) if "filename_prefix" in graph[key]["inputs"]]
     return [key for key in writers if re.search("video|webm", graph[key]["class_type"], re.IGNORECASE)]
 
 
 def weights_in(graph: Graph) -> list[str]:
     """The weights files that it names, and the loaders that name none."""
-    values = [value for node in graph.values() for value in node["inputs"].values() if isinstance(value, str)]
-    files = [value for value in values if value.lower().endswith(WEIGHT_SUFFIXES)]
+    files = [value for node in graph.values() for value in node["inputs"].values() if _is_weights(value)]
     return sorted({*files, *(node["class_type"] for node in graph.values() if not node["inputs"])})
 
 
 def add_cutout_previews(graph: Graph) -> list[str]:
     """Add a preview of each reference as the model gets it, in socket order, and return the previews' ids."""
-    encoder = graph[_encoders(graph)[0]]
+    encoder = graph[encoders_of(graph)[0]]
     inputs, ids = encoder["inputs"], free_ids(graph)
     previews = []
     for link in [inputs[socket] for socket in SOCKETS[encoder["class_type"]] if socket in inputs]:
@@ -122,6 +124,38 @@ def add_cutout_previews(graph: Graph) -> list[str]:
     return previews
 
 
+def add_sheet_preview(graph: Graph) -> list[str]:
+    """Makes the first Encode References run without its sampler. Returns the new node's id, if there is such a one."""
+    first = encoders_of(graph)[0]
+    if graph[first]["class_type"] != ENCODE:
+        return []
+    graph[key := next(free_ids(graph))] = {"class_type": "PreviewImage", "inputs": {"images": [first, SHEET_OUTPUT]}}
+    return [key]
+
+
+def with_separator(graph: Graph, separator: str) -> Graph:
+    """ComfyUI lists a model in a subfolder with its own system's slash, and takes no other."""
+
+    def spelt(value: Any) -> Any:
+        return separator.join(re.split(r"[/\\]", value)) if _is_weights(value) else value
+
+    return {
+        key: {**node, "inputs": {name: spelt(value) for name, value in node["inputs"].items()}}
+        for key, node in graph.items()
+    }
+
+
+def own_seed(template: Graph) -> int | None:
+    """If all its samplers have the same."""
+    seeds = [template[key]["inputs"][name] for key, name in _seed_inputs(template, encoders_of(template)[0])]
+    return seeds[0] if seeds and isinstance(seeds[0], int) and seeds.count(seeds[0]) == len(seeds) else None
+
+
+def own_batch_size(template: Graph) -> int:
+    size = template[encoders_of(template)[0]]["inputs"].get("batch_size")
+    return size if isinstance(size, int) else 1
+
+
 def video_entries(outputs: Outputs) -> list[dict[str, str]]:
     """The file entries of the videos among a run's outputs: one, or `batch_size`."""
     entries = [entry for output in outputs.values() for entries in output.values() for entry in entries]
@@ -131,7 +165,7 @@ def video_entries(outputs: Outputs) -> list[dict[str, str]]:
     return videos
 
 
-def _encoders(graph: Graph) -> list[str]:
+def encoders_of(graph: Graph) -> list[str]:
     """The nodes that take references, from the first shot on."""
     found = [key for key, node in graph.items() if node["class_type"] in SOCKETS]
     wired = {repr([graph[key]["inputs"].get(socket) for socket in SOCKETS[graph[key]["class_type"]]]) for key in found}
@@ -141,6 +175,10 @@ def _encoders(graph: Graph) -> list[str]:
             f"references, of these: {', '.join(SOCKETS)}."
         )
     return sorted(found, key=lambda key: len(upstream(graph, [key]))) if len(found) > 1 else found
+
+
+def _is_weights(value: Any) -> bool:
+    return isinstance(value, str) and value.lower().endswith(WEIGHT_SUFFIXES)
 
 
 def _writes_prompts(node: dict[str, Any]) -> bool:
@@ -180,28 +218,35 @@ def _text_input(graph: Graph, encoder: str, side: str) -> tuple[dict[str, Any], 
 
 
 def _set_input(graph: Graph, encoders: Sequence[str], name: str, value: Any) -> None:
-    """On the first node that has it, so that a second pass keeps its own settings."""
+    """For each shot, on the first node that has it, so that a second pass keeps its own settings."""
     if name == "batch_size" and graph[encoders[0]]["class_type"] != ENCODE:
         raise SaberError("batch_size needs Encode References: a stock node's videos are saved spliced. Use seeds.")
-    for key in _sampling(graph, encoders[0]):
-        if name in graph[key]["inputs"] or (name == "strengths" and graph[key]["class_type"] == ENCODE):
-            graph[key]["inputs"][name] = value
-            return
-    raise SaberError(f"No node of the workflow has an input named {name}. Leave that cell empty.")
+    # A later shot goes on from each video of the first one's batch.
+    for encoder in encoders[:1] if name == "batch_size" else encoders:
+        nodes = [graph[key] for key in sampling(graph, encoder)]
+        takers = [
+            node for node in nodes if name in node["inputs"] or (name, node["class_type"]) == ("strengths", ENCODE)
+        ]
+        if not takers:
+            raise SaberError(f"No node of the workflow has an input named {name}. Leave that cell empty.")
+        takers[0]["inputs"][name] = value
 
 
-def _sampling(graph: Graph, encoder: str) -> list[str]:
+def sampling(graph: Graph, encoder: str) -> list[str]:
     """The encoder, the nodes after it, and those beside them: a custom sampler's settings are on such nodes."""
     after = downstream(graph, [encoder])
     return after + [source for key in after[1:] for source in sources(graph[key])]
 
 
+def _seed_inputs(graph: Graph, encoder: str) -> list[tuple[str, str]]:
+    nearby = sampling(graph, encoder)
+    return [(key, name) for key in nearby for name in ("seed", "noise_seed") if name in graph[key]["inputs"]]
+
+
 def _set_seed(graph: Graph, encoder: str, seed: int) -> None:
     if not 0 <= seed < 2**64:
         raise SaberError(f"The seed is {seed}. It must be from 0 to {2**64 - 1}.")
-    nearby = _sampling(graph, encoder)
-    places = [(key, name) for key in nearby for name in ("seed", "noise_seed") if name in graph[key]["inputs"]]
-    if not places:
+    if not (places := _seed_inputs(graph, encoder)):
         raise SaberError("The workflow has no sampler with a seed. Add one, or give no seed.")
     for node_id, name in places:
         graph[node_id]["inputs"][name] = seed
@@ -218,7 +263,24 @@ def _set_size(graph: Graph, encoder: str, width: int | None, height: int | None,
     elif size["width"] % 32 or size["height"] % 32 or size["length"] % 17 != 5:
         raise SaberError("MiniMax H3 takes sizes in multiples of 32, and 17n+5 frames, such as 1344x768 and 124.")
     inputs.update(given)
+    if width or height:
+        _reshape_enlargers(graph, encoder)
     for pad in (
         node["inputs"] for node in graph.values() if node["class_type"] == PAD and node["inputs"].get("pad", True)
     ):
         pad.update({side: given[side] for side in ("width", "height") if side in given})
+
+
+def _reshape_enlargers(graph: Graph, encoder: str) -> None:
+    """A second pass keeps its number of pixels, and takes the video's shape."""
+    width, height = (graph[encoder]["inputs"][side] for side in ("width", "height"))
+    for key in downstream(graph, [encoder]):
+        inputs = graph[key]["inputs"]
+        sides = [inputs.get("width"), inputs.get("height")]
+        if graph[key]["class_type"] != "ImageScale" or not all(isinstance(side, int) and side for side in sides):
+            continue
+        if not all(isinstance(side, int) and side for side in (width, height)):
+            raise SaberError(f"{title(graph, key)} needs the video's shape. Give both width and height, as size does.")
+        if abs(sides[0] * height / (sides[1] * width) - 1) > SAME_SHAPE:
+            zoom = math.sqrt(sides[0] * sides[1] / (width * height))
+            inputs["width"], inputs["height"] = (TOKEN * max(1, round(side * zoom / TOKEN)) for side in (width, height))

@@ -7,16 +7,19 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ..errors import SaberError
-from ..files import UNSAFE_NAME, content_hash, digest, folded, one_line, read_text
+from ..files import UNSAFE_NAME, content_hash, digest, folded, read_text
 from ..model.family import MAX_REFERENCES
 from ..references.cast import Cast
 from ..references.files import opened
 from ..references.mentions import Prompts, with_characters, without_sockets
-from ..tables import WHOLE_NUMBER, Columns, Row, ignored_columns, read_rows, resolve_path
+from ..tables import Columns, Row, ignored_columns, read_rows, resolve_path
+from .names import seed_id, take_id
+from .seeds import chosen, seeds_of
 
 SETTINGS: dict[str, Callable[[Row, str], Any]] = {
     **dict.fromkeys(("steps", "batch_size"), Row.integer),
@@ -31,10 +34,11 @@ MARKS = {
     for number in range(1, MAX_REFERENCES + 1)
 }
 COLUMNS = Columns(
-    required={"prompt": ("positive", "positive prompt", "caption")},
+    required={"prompt": ("positive", "positive prompt", "caption", "description")},
     optional={
         "id": ("video id", "job id", "name"),
-        "shot": (),
+        "shot": ("shot id", "shot number", "shot no"),
+        "takes": (),
         "references": ("reference", "refs", "ref", "subjects", "subject", "images", "image", "img_paths"),
         "scenes": ("scene", "backgrounds", "background"),
         "negative": ("negative prompt",),
@@ -49,12 +53,14 @@ COLUMNS = Columns(
         **MARKS,
     },
     lists=("references", "scenes"),
+    as_shown=("id", "shot", "scenes"),
 )
 BENCHMARK_SCENES = ("Images/humanobj/environment", "Images/multiface/scene", "Images/multihuman/scene")
 SCENE_NUMBER = re.compile(r"\d+(?:\.\d+)?[A-Za-z]?")
-MAX_TAKES = 1000
 MAX_FILE_BYTES = 50_000_000
 MAX_ID_BYTES = 150
+MAX_BATCH = 4096
+"""Only bounds the names that are checked. The server refuses far less."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,17 @@ class Job:
     start_frame: Path | None = None
     shot: str = ""
     """The row's id, which its takes share."""
+    is_named: bool = True
+    """Whether that id is the row's own, and not made up from its content."""
+    sheet: str = ""
+    batch: int = 1
+
+    @property
+    def seed(self) -> int | None:
+        return self.numbers["seed"]
+
+    def renamed(self, job_id: str) -> "Job":
+        return replace(self, id=job_id)
 
     @property
     def files(self) -> list[Path]:
@@ -104,10 +121,11 @@ class JobFile:
     jobs: list[Job]
     problems: list[str]  # one for each row that is not among the jobs
     ignored_columns: list[str]
+    hidden: list[str]  # the rows that a spreadsheet hides, which are skipped
 
 
-def read_jobs(path: Path) -> JobFile:
-    """Raises only if the file as a whole is unusable; a bad row does not cost the others."""
+def read_jobs(path: Path, batch_size: int = 1) -> JobFile:
+    """`batch_size` is the workflow's. Raises only if the whole file is unusable: a bad row does not cost the others."""
     if not path.is_file():
         raise SaberError(f"There is no job file {path}.")
     if path.stat().st_size > MAX_FILE_BYTES:
@@ -117,15 +135,20 @@ def read_jobs(path: Path) -> JobFile:
         raise SaberError(f"{path} holds no jobs. Add a row with a prompt and references.")
     ignored = ignored_columns(rows)
     _refuse_misspellings(path, ignored, {name for row in rows for name in row.cells})
-    shots, problems = [], []
-    cast, is_opaque, check_opens = Cast(path.parent), cache(_is_opaque), cache(_check_opens)
-    for row in rows:
+    shots, problems, reader = [], [], _RowReader(Cast(path.parent), batch_size)
+    for row in (row for row in rows if not row.is_hidden):
         try:
-            shots.append(_takes(row, cast, is_opaque, check_opens))
+            shots.append(reader.takes(row))
         except SaberError as error:
             problems.append(str(error))
     jobs, clashes = _without_clashes(_named(shots))
-    return JobFile(jobs, problems + clashes, ignored)
+    hidden = [_hidden_name(row) for row in rows if row.is_hidden]
+    return JobFile(jobs, problems + clashes, ignored, hidden)
+
+
+def _hidden_name(row: Row) -> str:
+    name = "" if row.problem else " ".join(row.values("id") or row.values("shot"))
+    return f"{name} ({row.place})" if name else row.place
 
 
 def _filled(**values: Any) -> dict[str, Any]:
@@ -147,84 +170,79 @@ def _rows(path: Path) -> list[Row]:
         raise SaberError(
             f'{path} is not like {{"an_id": {{"img_paths": [...], "prompt": "..."}}}}. Use that or JSON Lines.'
         )
-    return [COLUMNS.row(path, f"entry {key!r}", [("id", key), *entry]) for key, entry in document]
+    return [
+        COLUMNS.row(path, f"entry {number}, {key!r}", [("id", key), *entry])
+        for number, (key, entry) in enumerate(document, 1)
+    ]
 
 
 def _refuse_misspellings(path: Path, ignored: Sequence[str], present: Collection[str]) -> None:
     """A misspelt `scenes` or `seed` would otherwise make every video wrong. A slip spares the first letter."""
     for heading in ignored:
         absent = [name for name in COLUMNS.optional if name not in present and name[0] == heading[0].lower()]
-        if close := difflib.get_close_matches(heading.lower(), set(absent) - {"shot", *MARKS}, 1, 0.8):
+        if close := difflib.get_close_matches(heading.lower(), set(absent) - {"shot", "takes", *MARKS}, 1, 0.8):
             raise SaberError(f"{path} has the unknown column {heading!r}. Rename it {close[0]!r}, or remove it.")
 
 
-def _takes(row: Row, cast: Cast, is_opaque: Callable[[Path], bool], check_opens: Callable[[Path], None]) -> list[Job]:
-    """A job for each of the row's seeds."""
-    if not (prompt := one_line(row.text("prompt"))):
-        raise row.error("the prompt is empty. Describe the video.")
-    # A shot list's Scene column holds a number, which names the video together with Shot.
-    numbered = [name for name in row.values("scenes") if SCENE_NUMBER.fullmatch(name)]
-    pictures = [
+class _RowReader:
+    """It opens each picture once, however many rows name it."""
+
+    def __init__(self, cast: Cast, batch_size: int) -> None:
+        self._cast, self._batch_size = cast, batch_size
+        self._is_opaque, self._check_opens = cache(_is_opaque), cache(_check_opens)
+
+    def takes(self, row: Row) -> list[Job]:
+        """A job for each of the row's seeds."""
+        if not row.text("prompt"):
+            raise row.error("the prompt is empty. Describe the video.")
+        own, shot = _own_pictures(row), _shot_id(row)
+        start = resolve_path(row.table, name) if (name := row.text("start_frame")) else None
+        for path in filter(None, [*(picture.path for picture in own), start]):
+            try:
+                self._check_opens(path)
+            except SaberError as error:
+                raise row.error(f"{error}{'' if path.exists() else ' Paths are relative to the job file.'}") from None
+        settings = _filled(**{name: read(row, name) for name, read in SETTINGS.items()})
+        batch = min(settings.get("batch_size", self._batch_size), MAX_BATCH)
+        shared = Job(shot, row.where, "", own, {}, settings, None, start, shot, bool(shot), row.table.name, batch)
+        numbers = {**_size(row), "length": row.integer("length")}
+        return [self._take(row, replace(shared, numbers={"seed": seed, **numbers})) for seed in seeds_of(row)]
+
+    def _take(self, row: Row, job: Job) -> Job:
+        """The job with its prompts, and the views of the characters in them."""
+        typed = Prompts(*(chosen(row.text(name), job.seed) for name in ("prompt", "negative")))
+        try:
+            prompts, characters = with_characters(typed, self._cast, len(job.pictures))
+            paths = [path for character in characters for path in character.views]
+            views = [ReferenceFile(path, self._is_opaque(path), prepared=True) for path in paths]
+        except (SaberError, OSError) as error:
+            raise row.error(str(error)) from None
+        if not (pictures := [*job.pictures, *views]):
+            raise row.error(
+                "there is no picture. Name one in a column called references or scenes, or mention a character."
+            )
+        return replace(job, prompt=prompts.positive, negative=prompts.negative or None, pictures=pictures)
+
+
+def _own_pictures(row: Row) -> list[ReferenceFile]:
+    subjects = [
         ReferenceFile(path, _is_benchmark_scene(row, path), row.text(f"points{number}"), row.text(f"box{number}"))
         for number, path in enumerate(row.paths("references"), start=1)
     ]
-    if any(row.cells.get(name) and int(re.sub(r"\D", "", name)) > len(pictures) for name in MARKS.keys() & row.cells):
-        raise row.error(f"points or a box are given for a reference beyond its {len(pictures)}. Renumber them.")
-    pictures += [
-        ReferenceFile(resolve_path(row.table, name), True) for name in row.values("scenes") if name not in numbered
-    ]
-    try:
-        prompts, characters = with_characters(Prompts(prompt, row.text("negative")), cast, len(pictures))
-        views = [path for character in characters for path in character.views]
-        pictures += [ReferenceFile(path, is_opaque(path), prepared=True) for path in views]
-    except (SaberError, OSError) as error:
-        raise row.error(str(error)) from None
-    if not pictures:
-        raise row.error(
-            "there is no picture. Name one in a column called references or scenes, or mention a character."
-        )
-    start = resolve_path(row.table, name) if (name := row.text("start_frame")) else None
-
-    job_id = row.text("id") or ("-".join([*numbered, row.text("shot")]) if numbered and row.text("shot") else "")
-    if UNSAFE_NAME.search(job_id) or len(job_id.encode()) > MAX_ID_BYTES:
-        raise row.error(f"the id {job_id!r} cannot be a file's name. Use a short one of letters, digits, - and _.")
-    numbers = {**_size(row), "length": row.integer("length")}
-    settings = _filled(**{name: read(row, name) for name, read in SETTINGS.items()})
-    takes = [
-        Job(
-            job_id,
-            row.where,
-            prompts.positive,
-            pictures,
-            {"seed": seed, **numbers},
-            settings,
-            prompts.negative or None,
-            start,
-        )
-        for seed in _seeds(row)
-    ]
-    for path in takes[0].files:
-        try:
-            check_opens(path)
-        except SaberError as error:
-            raise row.error(f"{error}{'' if path.exists() else ' Paths are relative to the job file.'}") from None
-    return takes
+    if any(row.cells.get(name) and int(re.sub(r"\D", "", name)) > len(subjects) for name in MARKS.keys() & row.cells):
+        raise row.error(f"points or a box are given for a reference beyond its {len(subjects)}. Renumber them.")
+    scenes = [name for name in row.values("scenes") if not SCENE_NUMBER.fullmatch(name)]
+    return subjects + [ReferenceFile(resolve_path(row.table, name), True) for name in scenes]
 
 
-def _seeds(row: Row) -> Sequence[int | None]:
-    text = ",".join(row.values("seed"))
-    # With a decimal comma, a spreadsheet writes 42 as 42,0.
-    if whole := len(row.values("seed")) == 1 and WHOLE_NUMBER.fullmatch(text):
-        return [int(whole[1])]
-    seeds: list[int] = []
-    for part in filter(None, re.split(r"\s*[,;]\s*", text)):
-        span = re.fullmatch(r"(\d{1,20})(?:\s*[-\u2013]\s*(\d{1,20}))?", part)
-        if not span or re.fullmatch(r"\d{1,3},\d{3}", text) or int(span[1]) > int(span[2] or span[1]):
-            raise row.error(f"seed is {text!r}. Write plain digits: 7, or 1, 2, 3 or 4-8 for several takes.")
-        if len(seeds) + int(span[2] or span[1]) - int(span[1]) >= MAX_TAKES:
-            raise row.error(f"seed is {text!r:.80}, which is over the limit of {MAX_TAKES} takes.")
-        seeds += range(int(span[1]), int(span[2] or span[1]) + 1)
-    return list(dict.fromkeys(seeds)) or [None]
+def _shot_id(row: Row) -> str:
+    """A shot list's Scene column may hold a number, which names the video together with Shot."""
+    shot = row.text("id")
+    if not shot and row.text("shot"):
+        shot = "-".join([*filter(SCENE_NUMBER.fullmatch, row.values("scenes")), row.text("shot")])
+    if UNSAFE_NAME.search(shot) or len(shot.encode()) > MAX_ID_BYTES:
+        raise row.error(f"the id {shot!r} cannot be a file's name. Use a short one of letters, digits, - and _.")
+    return shot
 
 
 def _is_benchmark_scene(row: Row, path: Path) -> bool:
@@ -270,19 +288,20 @@ def _named(shots: Sequence[Sequence[Job]]) -> list[Job]:
             )
             seen[name] += 1
             shot = name if seen[name] == 1 else f"{name}-{seen[name]}"
-        named += [replace(job, id=f"{shot}-seed{job.numbers['seed']}" if several else shot, shot=shot) for job in takes]
+        named += [replace(job, id=seed_id(shot, job.seed) if several else shot, shot=shot) for job in takes]
     return named
 
 
 def _without_clashes(jobs: Sequence[Job]) -> tuple[list[Job], list[str]]:
-    """No row of a shared id is kept: an existing video might belong to either."""
-    groups = defaultdict(list)
+    """No row that shares an id or a video's name is kept: an existing video might belong to either."""
+    rows: dict[str, dict[str, None]] = defaultdict(dict)
     for job in jobs:
-        groups[folded(job.id)].append(job)
-    clashes = [
-        f"{job.where}: the id {job.id!r} is used {len(group)} times (letter case aside). Give each row its own."
-        for group in groups.values()
-        if len(group) > 1
-        for job in group
-    ]
-    return [group[0] for group in groups.values() if len(group) == 1], clashes
+        for name in (job.shot, *(take_id(job.id, index) for index in range(job.batch))):
+            rows[folded(name)][job.where] = None
+    clashes = {
+        where: f"{where}: the name {name!r} is wanted by {' and '.join(islice(sharing, 5))}. Give each its own id."
+        for name, sharing in rows.items()
+        if len(sharing) > 1
+        for where in sharing
+    }
+    return [job for job in jobs if job.where not in clashes], list(clashes.values())

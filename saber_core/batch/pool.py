@@ -5,11 +5,12 @@ import errno
 import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 
 from tqdm import tqdm
 
 from ..errors import SaberError
-from .client import AsyncClient, OnProgress, Progress, ServerLostError
+from .client import AsyncClient, OnProgress, Progress, ServerFaultError, ServerLostError
 from .dispatch import Dispatcher
 from .jobs import Job
 
@@ -48,6 +49,12 @@ class ServerPool:
                 raise SaberError(f"The servers have different files named {name}. Copy one to all of them.")
         return {name: value for answer in found.values() for name, value in answer.items()} if found else None
 
+    async def drop_stale_models(self, names: Sequence[str]) -> None:
+        """Before sampling, so that what is loaded is what the hashes are of."""
+        for server in self.servers:
+            with suppress(ServerLostError):  # The first job finds that out.
+                await server.tell("saber/weights", name=list(names))
+
     async def run(self, jobs: Sequence[Job], work: Work) -> list[Job]:
         """Returns the jobs for which no server was left."""
 
@@ -67,12 +74,17 @@ class ServerPool:
             return None
 
     async def _await(self, server: AsyncClient, error: ServerLostError) -> bool:
+        if isinstance(error, ServerFaultError):
+            warn(str(error))
+            return False
         warn(f"{error} Waiting up to {self.patience:g} s for it.")
         return await server.answers_within(self.patience)
 
     async def _attempt(self, work: Work, server: AsyncClient, job: Job) -> None:
         try:
             await work(server, job, lambda progress: self._show(job, progress))
+        except ServerFaultError:
+            raise
         except ServerLostError as error:
             self._tries[job.id] += 1
             if job.id in self._running:

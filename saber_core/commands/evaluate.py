@@ -1,6 +1,7 @@
 """`saber evaluate`: score folders of videos against their job file."""
 
 import argparse
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -8,12 +9,15 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..batch.folder import VideoFolder, take_id
-from ..batch.jobs import Job, read_jobs
+from ..batch.folder import VideoFolder
+from ..batch.jobs import Job, JobFile, read_jobs
+from ..batch.names import take_id
+from ..batch.scores import VideoScore
+from ..batch.takes_page import PAGE, Shown, write_takes
 from ..devices import best_device, device_name
 from ..errors import SaberError
-from ..evaluation.dino_metrics import DEFAULT_MODEL, Dino
-from ..evaluation.report import build_report, write_report
+from ..evaluation.dino_metrics import DEFAULT_MODEL
+from ..evaluation.report import write_report
 from ..evaluation.scoring import Scorer
 
 
@@ -37,11 +41,12 @@ def run(args: argparse.Namespace) -> int:
     args.out.mkdir(parents=True, exist_ok=True)
 
     print(f"Scoring on {device_name(best_device())}.", file=sys.stderr)
-    scorer = Scorer(Dino(args.model))
-    jobs = [replace(job, id=take_id(job.id, index)) for job in file.jobs for index in range(_batch(job, folders))]
+    scorer = Scorer(args.model)
+    jobs = [job.renamed(take_id(job.id, index)) for job in file.jobs for index in range(_batch(job, folders))]
     table = [[scorer.score(job, folder) for folder in folders] for job in tqdm(jobs, disable=None, leave=False)]
-    report = build_report(jobs, args.runs, table, args.model, file.problems)
-    written = write_report(report, args.out)
+    print(f"{scorer.measured} video(s) were new, and have been scored.", file=sys.stderr)
+    pages = [_add_to_page(folder, jobs, [row[index] for row in table], file) for index, folder in enumerate(folders)]
+    means, written = write_report(args.out, jobs, args.runs, table, args.model, file.problems)
 
     problems = [
         f"{job.where}, in {folder.path}: {video.problem}"
@@ -51,8 +56,20 @@ def run(args: argparse.Namespace) -> int:
     ]
     for problem in problems:
         print(problem, file=sys.stderr)
-    print(*map(_summary, report["runs"]), *written, sep="\n")
+    print(*map(_summary, means), *written, *filter(None, pages), sep="\n")
     return 1 if problems or file.problems else 0
+
+
+def _add_to_page(folder: VideoFolder, jobs: list[Job], results: list[VideoScore], file: JobFile) -> Path | None:
+    """Only `generate`'s own folders have a page. Its best takes are chosen among that folder's alone."""
+    if not folder.stored or not os.access(folder.path, os.W_OK):
+        return None
+    takes = []
+    for job, result in zip(jobs, results, strict=True):
+        record = folder.record(job.id)
+        takes.append(Shown(job, replace(result), notes=record.notes if record else ()))
+    write_takes(folder.path / PAGE, "Takes", takes, file.problems)
+    return folder.path / PAGE
 
 
 def _batch(job: Job, folders: list[VideoFolder]) -> int:

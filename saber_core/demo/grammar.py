@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ..errors import SaberError
-from ..graph import ENCODE, Graph, source_of, upstream
-from ..references.mentions import without_sockets
 from .stage import MAX_SUBJECTS, PALETTE
 
 MOTIONS = ("left", "right", "up", "down", "still", "turning", "closer")
@@ -77,17 +75,6 @@ def parse(text: str) -> Prompt:
     for clause, (before, after) in zip(parts[::2], pairwise(joints), strict=True):
         reader.read(clause, listed=before.endswith("and") or (not before and after == "and"))
     return reader.finished()
-
-
-def check_prompts(graph: Graph) -> None:
-    """For a dry run: the typed positive prompts that a graph gives the demo model."""
-    for key in (key for key, node in graph.items() if node["class_type"] == ENCODE):
-        model = source_of(graph, key, "model")
-        if model and any(graph[node]["class_type"] == "SaberLoadDemo" for node in upstream(graph, [model])):
-            text_node = source_of(graph, key, "positive")
-            text = graph[text_node]["inputs"].get("text") if text_node else graph[key]["inputs"].get("prompt")
-            if isinstance(text, str):
-                parse(without_sockets(text)).check()
 
 
 class _Reader:

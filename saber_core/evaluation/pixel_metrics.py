@@ -1,18 +1,20 @@
 """Scores that need no network. Frames are uint8 `[T, H, W, 3]`; a reference is uint8 `[h, w, 4]` of any size."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import cv2
 import numpy as np
 import torch
 
-from ..references.fit import fit, to_bytes
+from ..references.fit import cropped, fit, resized, to_bytes
 
 # Flow and edges are measured with the longer side at these sizes, so that resolution does not change a score.
 FLOW_SIDE = 256
 EDGE_SIDE = 96
 FASTEST_SHARE = 0.05
+CHANGED_LEVELS, CHANGED_SHARE = 24, 0.002
+"""A video moves if this share of a frame differs from the first by this many of 255 levels."""
 
 
 def motion(frames: np.ndarray) -> float:
@@ -35,14 +37,24 @@ def flicker(frames: np.ndarray) -> float:
     return float(np.mean(errors)) * 100 / 255 if errors else 0.0
 
 
-def copy_paste(frames: np.ndarray, reference_rgba: np.ndarray) -> float:
+def is_frozen(frames: np.ndarray) -> bool:
+    """Whether no frame differs from the first, but for compression and a change of brightness. Slow motion adds up."""
+    first, *later = (cv2.GaussianBlur(_resize(frame, FLOW_SIDE), (0, 0), 1).astype(np.int16) for frame in frames)
+    changes = (frame - first for frame in later)
+    shares = ((np.abs(change - np.median(change)).max(-1) > CHANGED_LEVELS).mean() for change in changes)
+    return all(share < CHANGED_SHARE for share in shares)
+
+
+def copy_paste(frames: np.ndarray, reference_rgba: np.ndarray, place: Sequence[float] | None = None) -> float:
     """From 0 to 1: whether some frame shows the reference at the very place, size and pose it has on the canvas.
 
     Pasting the reference over such a frame would change nothing, so the frame's edges are compared with the pasted
     frame's. Edges rather than colours, or a plain subject would match itself wherever it overlapped.
+    `place` is the subject's box, in shares of the canvas. Without it, the whole reference is fitted to the canvas.
     """
     height, width = frames.shape[1:3]
-    canvas = to_bytes(fit(torch.tensor(reference_rgba) / 255, width, height))
+    reference = torch.tensor(reference_rgba) / 255
+    canvas = to_bytes(fit(reference, width, height) if place is None else _placed(reference, place, width, height))
     subject = canvas[..., 3:] > 0
     weight = _resize(subject.astype(np.float32), EDGE_SIDE)[..., None]
     best = 0.0
@@ -51,6 +63,14 @@ def copy_paste(frames: np.ndarray, reference_rgba: np.ndarray) -> float:
         if energy := np.sum(seen**2) + np.sum(pasted**2):
             best = max(best, float(2 * np.sum(seen * pasted) / energy))
     return best
+
+
+def _placed(reference: torch.Tensor, place: Sequence[float], width: int, height: int) -> torch.Tensor:
+    left, top = (min(round(share * side), side - 1) for share, side in zip(place, (width, height), strict=False))
+    right, bottom = max(left + 1, round(place[2] * width)), max(top + 1, round(place[3] * height))
+    canvas = torch.zeros(height, width, 4)
+    canvas[top:bottom, left:right] = resized(cropped(reference), right - left, bottom - top)
+    return canvas
 
 
 def _resize(image: np.ndarray, side: int) -> np.ndarray:

@@ -16,7 +16,7 @@ from ..model import bernini
 from ..model.family import Family
 from ..model.geometry import LATENT_CHANNELS, TOKEN, LatentShape, check_length, video_size
 from ..model.inputs import EncodedReferences, latent_mask, needs_grey_video, token_mask, video_channels
-from ..references.fit import cropped, fit, resized, size_of, subject_of
+from ..references.fit import box_round, cropped, fit, resized, size_of, subject_of
 from ..references.sheet import sheet
 from .latents import WAN, encode_once, grey_video
 from .pictures import Reference, watched
@@ -52,13 +52,14 @@ class ReferenceEncoder:
                 "shape. Crop the frames, or change width and height."
             )
 
-    def encode(self, shape: LatentShape) -> tuple[EncodedReferences, Tensor]:
-        """Also returns a sheet of what the model sees, which is dark where tokens are dropped."""
+    def encode(self, shape: LatentShape) -> tuple[EncodedReferences, Tensor, list[list[float]]]:
+        """Also returns a sheet of what the model sees, which is dark where tokens are dropped, and each subject's
+        place, if the family's references lie on the video's canvas."""
         pictures = self._all_fitted(shape)
         encoded, cells = self._encoded(shape, pictures)
         masked = self.family.attention_mask
         seen = [_dimmed(one, mask) if masked else one[..., :3] for one, mask in zip(pictures, cells, strict=True)]
-        return encoded, sheet(seen, self.captions)
+        return encoded, sheet(seen, self.captions), [] if self.family.own_sizes else list(map(_place, pictures))
 
     def at_size(self, shape: LatentShape, full: LatentShape) -> EncodedReferences:
         """For a draft's small stage, or a second pass, of a video that was to be `full`-size."""
@@ -118,6 +119,12 @@ class ReferenceEncoder:
             return None
         frames = torch.stack([resized(frame[..., :3].cpu(), *video_size(shape)[:2]) for frame in self.start_frames])
         return encode_once(self.vae, frames[..., :3])
+
+
+def _place(picture: Tensor) -> list[float]:
+    """Left, top, right and bottom, in shares of the canvas."""
+    (rows, columns), (width, height) = box_round(subject_of(picture)), size_of(picture)
+    return [columns.start / width, rows.start / height, columns.stop / width, rows.stop / height]
 
 
 def _halved(picture: Tensor, fill: float) -> Tensor:

@@ -65,7 +65,7 @@ def from_text(clip: Any, typed: Prompts, sockets: Sequence[Tensor | None], stren
 
     order = mentions.mention_numbers(prompts.positive)
     references = [replace(reference, mention=order.get(reference.socket)) for reference in references]
-    notes = [f"Prompt: {texts.positive}"]
+    notes = []
     for socket in mentions.unmentioned(prompts.positive, picture_sockets, family):
         notes.append(f"The prompt never mentions reference{socket}. Describe it, and put @{socket} after that.")
     return Prompted(positive, negative, references, texts.positive, notes)

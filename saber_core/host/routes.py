@@ -5,7 +5,7 @@ import io
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import folder_paths
 from aiohttp import web
@@ -30,30 +30,39 @@ def add_routes(bundled: Mapping[str, Path]) -> None:
     """`bundled` gives the weights of nodes that name no file."""
     from server import PromptServer
 
-    unloaded_at = time.time()
+    started = time.time()
+    seen: dict[Path, tuple[float, float]] = {}
 
     async def weights(request: web.Request) -> web.Response:
-        """A hash for each name, which is true of what the next run loads."""
-        nonlocal unloaded_at
+        """A hash for each name, of the file as it is on the disk."""
         files = await asyncio.to_thread(_files, request.query.getall("name", []), bundled)
-        # The stock loaders keep a file in memory after it has been replaced.
-        if any(max(path.stat().st_ctime, path.stat().st_mtime) > unloaded_at for path in files.values()):
-            unloaded_at = time.time()
-            PromptServer.instance.prompt_queue.set_flag("free_memory", True)
         return web.json_response({name: await asyncio.to_thread(sampled_hash, path) for name, path in files.items()})
+
+    async def drop_stale(request: web.Request) -> web.Response:
+        """The stock loaders keep a file in memory after it has been replaced."""
+        for path in (await asyncio.to_thread(_files, request.query.getall("name", []), bundled)).values():
+            times = path.stat().st_ctime, path.stat().st_mtime
+            is_changed = seen[path] != times if path in seen else any(started < one <= time.time() for one in times)
+            seen[path] = times
+            if is_changed:
+                PromptServer.instance.prompt_queue.set_flag("free_memory", True)
+        return web.Response()
 
     PromptServer.instance.routes.get("/saber/picture")(_picture)
     PromptServer.instance.routes.post("/saber/original")(_original)
     PromptServer.instance.routes.get("/saber/cast")(_cast)
     PromptServer.instance.routes.get("/saber/weights")(weights)
+    PromptServer.instance.routes.post("/saber/weights")(drop_stale)
 
 
 def _files(names: Sequence[str], bundled: Mapping[str, Path]) -> dict[str, Path]:
-    """Those of the names that the model folders list."""
+    """Those of the names that the model folders list, with either slash."""
     files = dict(bundled)
     for folder in WEIGHT_FOLDERS & folder_paths.folder_names_and_paths.keys():
-        listed = set(folder_paths.get_filename_list(folder)).intersection(names)
-        files |= {name: Path(path) for name in listed if (path := folder_paths.get_full_path(folder, name))}
+        listed = {PureWindowsPath(name).parts: name for name in folder_paths.get_filename_list(folder)}
+        for name in names:
+            if (own := listed.get(PureWindowsPath(name).parts)) and (path := folder_paths.get_full_path(folder, own)):
+                files[name] = Path(path)
     return {name: files[name] for name in names if name in files}
 
 

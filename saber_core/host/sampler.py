@@ -26,6 +26,8 @@ from .noise import first_noise, noise_levels, with_shift
 from .patch import base_note, family_of, file_of
 from .solver import Solver, Stage
 
+RAN_EXACT = "draft needs more steps, a higher denoise or a larger video than this. It ran exact."
+
 
 @dataclass(frozen=True)
 class Run:
@@ -83,7 +85,7 @@ def sample(
             stage = _after_small_steps(solver, stage, small_steps)
             notes.append(f"draft: the first {small_steps} were at half size.")
         else:
-            notes.append("draft needs more steps, a higher denoise or a larger video than this. It ran exact.")
+            notes.append(RAN_EXACT)
     samples = solver.run(stage).to(comfy.model_management.intermediate_device())
     for cfg in sorted(solver.cfgs_used - {settings.cfg}):
         notes.append(f"A CFG Override set cfg to {cfg:g} in its range of steps.")

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import shutil
 import socket
@@ -18,7 +19,7 @@ from safetensors.torch import save_file
 
 from saber_r2v.saber_core.batch import graphs
 from saber_r2v.saber_core.batch.chains import UploadedReference
-from saber_r2v.saber_core.batch.client import AsyncClient, Client, ServerLostError
+from saber_r2v.saber_core.batch.client import AsyncClient, Client, ServerLostError, upload_name
 from saber_r2v.saber_core.batch.folder import VideoFolder
 from saber_r2v.saber_core.batch.pool import ServerPool
 from saber_r2v.saber_core.commands.cli import main
@@ -44,6 +45,13 @@ def robot(steps, seed=0):
 def lengthy():
     """A run that takes minutes unless it is stopped."""
     return graphs.fill(robot(steps=1000), width=128, height=128, length=9)
+
+
+def with_lora(workflow, name):
+    sampler = next(node["inputs"] for node in workflow.values() if node["class_type"] == "SaberSampler")
+    inputs = {"model": sampler["model"], "lora_name": name, "strength_model": 1.0}
+    sampler["model"] = ["lora", 0]
+    return workflow | {"lora": {"class_type": "LoraLoaderModelOnly", "inputs": inputs}}
 
 
 def call(server, route, body=None):
@@ -74,20 +82,22 @@ def generate(server, tmp_path):
 
 
 @asynccontextmanager
-async def cable(server, port=0):
+async def cable(server, port=0, heard=None):
     """A second address for the server, with a function that cuts its connections and another that closes it."""
     writers = []
 
-    async def pipe(reader, writer):
+    async def pipe(reader, writer, copy=None):
         with suppress(ConnectionError):
             while data := await reader.read(65536):
                 writer.write(data)
+                if copy is not None:
+                    copy += data
         writer.close()
 
     async def join(reader, writer):
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", urlsplit(server.url).port)
         writers.extend([writer, far_writer])
-        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
+        await asyncio.gather(pipe(reader, far_writer, heard), pipe(far_reader, writer))
 
     def cut():
         for writer in writers:
@@ -109,7 +119,7 @@ def test_each_row_gets_its_own_pictures_and_size_and_a_bad_row_costs_no_other(ge
     assert status == 1 and "3 made, 2 failed" in printed.out
     assert re.search("line 3: .*: the demo cannot read", printed.err) and "zeppelin" in printed.err
     assert "line 5: width is 50" in printed.err
-    assert sorted(path.name for path in out.iterdir()) == ["both.mp4", "records", "red.mp4", "twin.mp4"]
+    assert sorted(path.name for path in out.iterdir()) == ["both.mp4", "records", "red.mp4", "takes.html", "twin.mp4"]
     assert frames_of(out / "red.mp4").shape == (5, 48, 64, 3)
     assert np.array_equal(frames_of(out / "red.mp4"), frames_of(out / "twin.mp4"))
     assert VideoFolder(out).record("red").cutouts == VideoFolder(out).record("twin").cutouts
@@ -155,7 +165,7 @@ def test_changing_a_character_remakes_just_its_shots(generate, server, tmp_path,
 
     def made(**options):
         assert generate(*rows, header="id,prompt\n", **options) == 0
-        return sorted(re.findall(r"(\w+)\.mp4", capsys.readouterr().out))
+        return sorted(re.findall(r"/(\w+)\.mp4", capsys.readouterr().out))
 
     assert made(flags=["--dry-run"]) == [] and made() == ["ann", "bob", "both"]
     (last,) = call(server, "history?max_items=1").values()
@@ -188,25 +198,26 @@ def test_seeds_and_batch_size_give_a_video_each(generate, tmp_path, capsys):
     videos = {path.stem: frames_of(path) for path in (tmp_path / "out").glob("*.mp4")}
     assert sorted(videos) == ["a-seed1", "a-seed3", "a-seed4", "b", "b-batch2"]
     assert {len(frames) for frames in videos.values()} == {1} and not np.array_equal(videos["b"], videos["b-batch2"])
-    assert "4 already finished" in capsys.readouterr().out
-    assert VideoFolder(tmp_path / "out").record("b").names == {"workflow": "workflow.json", "pictures": ["toy.png"]}
+    assert "5 already finished" in capsys.readouterr().out
+    assert VideoFolder(tmp_path / "out").record("b").names["pictures"] == ["toy.png"]
 
 
 def test_a_dry_run_checks_every_row_and_draws_its_cut_outs_without_sampling(generate, tmp_path, capsys):
     rows = ["<b>a toy,red/toy.png,", "a toy,blue/toy.png,warp", "a toy chasing a cat,red/toy.png,"]
     assert generate(*rows, header="prompt,references,speed\n", flags=["--dry-run"]) == 1
     printed, page = capsys.readouterr(), (tmp_path / "out/dry-run.html").read_text()
-    assert "1 ready, 2 failed" in printed.out and "speed is 'warp'" in printed.err and "line 4: the demo" in printed.err
-    assert "&lt;b&gt;a toy" in page and "a cut-out" in page and not list((tmp_path / "out").glob("*.mp4"))
+    assert (
+        "1 new, 2 failed" in printed.out
+        and "speed is 'warp'" in printed.err
+        and re.search("line 4: .*the demo", printed.err)
+    )
+    assert "&lt;b&gt;a toy" in page and not list((tmp_path / "out").glob("*.mp4"))
     assert (tmp_path / "out" / re.search(r'<img src="(.*?)"', page)[1]).is_file()
 
 
 def test_weights_replaced_under_their_name_make_the_videos_again(generate, server, tmp_path, capsys):
-    workflow, lora = small(), server.base / "models/loras/replaced.safetensors"
-    sampler = next(node["inputs"] for node in workflow.values() if node["class_type"] == "SaberSampler")
-    workflow["lora"] = {"class_type": "LoraLoaderModelOnly", "inputs": {"model": sampler["model"]}}
-    workflow["lora"]["inputs"] |= {"lora_name": lora.name, "strength_model": 1.0}
-    sampler["model"] = ["lora", 0]
+    lora = server.base / "models/loras/replaced.safetensors"
+    workflow = with_lora(small(), lora.name)
     videos = []
     for shift in (0.0, 1.0):
         save_file({"diffusion_model.head.head.diff_b": torch.full([64], shift)}, lora)
@@ -235,18 +246,123 @@ def test_a_second_command_on_the_same_folder_is_refused(generate, tmp_path, caps
     assert "Another saber generate" in capsys.readouterr().err
 
 
-def test_a_folder_of_format_1_counts_as_finished(server, tmp_path, capsys):
-    """The record is one that the first release wrote for this row."""
-    out = shutil.copytree(PACK / "tests/format1/videos", tmp_path / "out")
-    (tmp_path / "jobs.csv").write_text(
-        f"prompt,references,seed,size,length\na robot,{PACK}/samples/saber_robot_front.png,1,32x32,1"
+@pytest.mark.parametrize(("version", "name"), [(1, "a-robot-70a2b62845"), (2, "a-seed2-batch2")])
+def test_a_released_folder_counts_as_finished_for_the_workflow_that_made_it(generate, tmp_path, capsys, version, name):
+    """The records are those that the releases wrote for these rows."""
+    fixtures, robot = PACK / f"tests/format{version}", PACK / "samples/saber_robot_front.png"
+    out, workflow = (
+        shutil.copytree(fixtures / "videos", tmp_path / "out"),
+        json.loads((fixtures / "workflows.json").read_text()),
     )
+    row = f",a robot,{robot},1,32x32,1," if version == 1 else f"a,a robot,{robot},1-2,32x32,1,2"
+    videos = {path.name: path.read_bytes() for path in out.glob("*.mp4")}
     for _ in range(2):
         assert (
-            main(["generate", str(tmp_path / "jobs.csv"), "--workflow=demo", f"--out={out}", f"--server={server.url}"])
-            == 0
+            generate(row, workflow=workflow["demo"], header="id,prompt,references,seed,size,length,batch_size\n") == 0
         )
-        assert capsys.readouterr().out.startswith("1 already finished")
+        assert capsys.readouterr().out.startswith(f"{len(videos)} already finished")
+    assert {path.name: path.read_bytes() for path in out.glob("*.mp4")} == videos and f"{name}.mp4" in videos
+
+
+def test_rounds_of_notes_render_nothing_twice(generate, server, tmp_path, capsys):
+    out, header = tmp_path / "out", "shot,description,references,takes,seed\n"
+
+    def after(*rows, flags=()):
+        before = len(call(server, "history"))
+        assert generate(*rows, header=header, flags=flags) == 0
+        return len(call(server, "history")) - before, {path.stem: path.read_bytes() for path in out.glob("*.mp4")}
+
+    runs, first = after("010,a toy moving {left|right},red/toy.png,3,", "020,a toy,blue/toy.png,,")
+    assert (runs, sorted(first)) == (4, ["010-seed1", "010-seed2", "010-seed3", "020"])
+    assert VideoFolder(out).record("010-seed2").request["prompt"] == "a toy moving right"
+    assert len(VideoFolder(out).record("010-seed3").places) == 1, "also when Encode References was cached"
+    (out / "010-final.mp4").write_bytes(b"mine")
+
+    chosen = "010,a toy moving {left|right},red/toy.png,3,2"
+    capsys.readouterr()
+    assert after(chosen, '020,a toy,blue/toy.png,,"0,1"', flags=["--dry-run"])[1].keys() == {*first, "010-final"}
+    said = capsys.readouterr().out
+    assert (
+        "kept     010, from 010-seed2.mp4" in said
+        and "new      020-seed1" in said
+        and "010-seed1.mp4 would move" in said
+    )
+    runs, now = after(chosen, '020,a toy,blue/toy.png,,"0,1"')
+    assert runs == 1 and now.pop("020-seed1")
+    assert now == {"010": first["010-seed2"], "020-seed0": first["020"], "010-final": b"mine"}
+    assert sorted(path.name.split()[0] for path in (out / "earlier").glob("*.mp4")) == ["010-seed1", "010-seed3"]
+
+    # The two shots change names, and a rejected take comes back.
+    runs, now = after("020,a toy moving left,red/toy.png,,1", "010,a toy,blue/toy.png,,0")
+    assert runs == 0 and now == {"020": first["010-seed1"], "010": first["020"], "010-final": b"mine"}
+    assert re.findall(r"<h2>(\d+)", (out / "takes.html").read_text()) == ["020", "010"]
+    runs, now = after("020,a toy,red/toy.png,,5", "010,a toy,red/toy.png,,6", flags=["--only", "010"])
+    assert runs == 1 and now["020"] == first["010-seed1"] and now["010"] != first["020"]
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "cause"),
+    [
+        ("strengths", "much", "strengths is 'much'"),
+        ("start_frame", "field.jpg", "start_frames"),
+        ("batch_size", "0", "batch_size is 0"),
+        ("negative", "a toy @3", "mentions @3"),
+    ],
+)
+def test_a_dry_run_refuses_what_the_run_would(generate, capsys, column, cell, cause):
+    assert generate(f"a toy,red/toy.png,{cell}", header=f"prompt,references,{column}\n", flags=["--dry-run"]) == 1
+    assert cause in capsys.readouterr().err
+
+
+def test_a_nodes_note_reaches_the_terminal_once(generate, capsys):
+    assert generate('a,"a toy @0, blurry",red/toy.png,,1-2,,') == 0
+    assert capsys.readouterr().err.count("Ignored in the prompt: blurry") == 1
+
+
+def test_asking_for_the_weights_unloads_nothing(generate, server):
+    lora, graph = server.base / "models/loras/future.safetensors", robot(steps=2)
+    save_file({"nothing": torch.zeros(1)}, lora)
+    os.utime(lora, (4e9, 4e9))
+    Client(server.url).run(graph)
+    assert lora.name in call(server, f"saber/weights?name={lora.name}")
+    for _ in range(2):  # The host unloads between runs.
+        Client(server.url).run(graph)
+        (last,) = call(server, "history?max_items=1").values()
+        assert set(dict(last["status"]["messages"])["execution_cached"]["nodes"]) == set(graph)
+    lora.unlink()
+
+
+def test_a_workflow_from_windows_finds_a_model_in_a_subfolder(generate, server, tmp_path):
+    (lora := server.base / "models/loras/sub/style.safetensors").parent.mkdir(exist_ok=True)
+    save_file({"diffusion_model.head.head.diff_b": torch.zeros(64)}, lora)
+    workflow = with_lora(small(), "sub\\style.safetensors")
+    assert generate("a,a toy,red/toy.png,,1,,", workflow=workflow, flags=["--dry-run"]) == 0
+    assert generate("a,a toy,red/toy.png,,1,,", workflow=workflow) == 0
+    assert "sub\\style.safetensors" in VideoFolder(tmp_path / "out").record("a").weights
+
+
+def test_tokens_reach_the_server_and_nothing_else(generate, server, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("SABER_TOKEN", "hush1")
+    sent = bytearray()
+
+    async def scenario():
+        async with cable(server, heard=sent) as (address, *_):
+            return await asyncio.to_thread(generate, "a,a toy,red/toy.png,,1,,", servers=[f"{address}/?token=hush2"])
+
+    assert asyncio.run(scenario()) == 0
+    requests = re.findall(rb"(?:GET|POST|HEAD) (/\S*) HTTP/1.1\r\n(.*?)\r\n\r\n", sent, re.DOTALL)
+    assert len(requests) > 5 and all(b"token=hush2" in path and b"Bearer hush1" in head for path, head in requests)
+    written = b"".join(path.read_bytes() for path in (tmp_path / "out").rglob("*.*") if path.is_file())
+    assert b"hush" not in written and "hush" not in "".join(capsys.readouterr())
+
+
+def test_a_server_that_cannot_store_a_picture_is_reported_once(generate, server, tmp_path, capsys):
+    """A folder in the file's place fails the upload as a full disk does."""
+    draw(tmp_path / "full.png", "teal")
+    (server.base / "input" / upload_name(tmp_path / "full.png")).mkdir(parents=True)
+    assert generate("a,a toy,full.png,,1-9,,") == 1
+    printed = capsys.readouterr()
+    assert printed.err.count("disk may be full") == 1 and "address" not in printed.err and "9 not run" in printed.out
 
 
 def test_a_server_that_goes_away_is_awaited_and_the_running_job_is_named(generate, server, capsys, monkeypatch):

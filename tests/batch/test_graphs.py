@@ -7,11 +7,11 @@ import pytest
 
 from saber_r2v.saber_core.batch import graphs
 from saber_r2v.saber_core.batch.chains import UploadedReference, with_load_reference
-from saber_r2v.saber_core.batch.generate import FORMAT_1_WORKFLOWS
 from saber_r2v.saber_core.errors import SaberError
-from saber_r2v.saber_core.graph import ENCODE, H3, LOAD, PAD, SEGMENT
+from saber_r2v.saber_core.graph import ENCODE, H3, LOAD, PAD, SEGMENT, starved
+from saber_r2v.saber_core.launch.paths import PACK
 
-RELEASED = json.loads(FORMAT_1_WORKFLOWS.read_text())
+RELEASED = json.loads((PACK / "tests/format1/workflows.json").read_text())
 NAMES = sorted(path.stem for path in graphs.SHIPPED.glob("*.json"))
 
 
@@ -150,3 +150,24 @@ def test_a_ui_file_or_an_unknown_name_says_what_to_give():
         graphs.load_graph(graphs.SHIPPED.parent / "demo.json")
     with pytest.raises(SaberError, match=r"one of: .* demo, "):
         graphs.load_graph("dmeo")
+
+
+def test_a_second_pass_takes_the_videos_shape_and_keeps_its_own_steps():
+    graph = graphs.fill(graphs.load_graph("bernini_1.3b_second_pass"), width=480, height=848, settings={"steps": 7})
+    assert [(inputs["width"], inputs["height"]) for inputs in nodes(graph, "ImageScale")] == [(720, 1280)]
+    assert [inputs["steps"] for inputs in nodes(graph, "SaberSampler")] == [7, 12]
+
+
+def test_every_shot_gets_the_rows_settings():
+    graph = graphs.fill(graphs.load_graph("demo_continue"), settings={"steps": 7, "cfg": 2.5})
+    assert [(inputs["steps"], inputs["cfg"]) for inputs in nodes(graph, "SaberSampler")] == [(7, 2.5)] * 2
+
+
+def test_a_shot_whose_reference_is_an_earlier_shots_frame_is_not_starved():
+    graph = graphs.fill(graphs.load_graph("demo_continue"), references=[UploadedReference("a.png")] * 2)
+    second = nodes(graph, ENCODE)[1]
+    second["references.reference0"] = second.pop("start_frames")
+    del second["references.reference1"], nodes(graph, SEGMENT)[0]["image"]
+    assert starved(graph) == []
+    del nodes(graph, SEGMENT)[1]["image"]
+    assert len(starved(graph)) == 1

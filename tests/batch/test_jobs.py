@@ -1,10 +1,12 @@
 """Job files: their three formats, their ids and their mistakes."""
 
 import json
+import tracemalloc
 from datetime import date
 
 import openpyxl
 import pytest
+from openpyxl.styles import Font
 from PIL import Image
 
 from saber_r2v.saber_core.batch.jobs import read_jobs
@@ -160,3 +162,34 @@ def test_a_row_needs_only_a_prompt_that_mentions_the_cast_beside_its_file(jobs, 
     ]
     unknown, empty = file.problems
     assert "line 4: there is no character named @robt" in unknown and "line 5: the prompt mentions @1" in empty
+
+
+def test_a_batchs_name_cannot_be_another_rows(jobs):
+    file = jobs("id,prompt,references,batch_size\na,p,a.png,2\na-batch2,q,a.png,\n")
+    assert not file.jobs and "line 2 and jobs.csv, line 3" in file.problems[0]
+
+
+@pytest.mark.parametrize(("typed", "seeds"), [("1,0", [1, 0]), ("42.0", [42]), ("", [1, 2, 3])])
+def test_typed_seeds_win_over_a_count_of_takes(jobs, typed, seeds):
+    assert [job.seed for job in jobs(f'prompt,references,seeds,takes\np,a.png,"{typed}",3').jobs] == seeds
+
+
+def test_seeds_in_a_row_go_through_every_choice(jobs):
+    file = jobs('prompt,description,references,takes\n"{a|b} {c|d} \\{e|f\\} {g}",ignored,a.png,4')
+    assert [job.prompt for job in file.jobs] == [f"{pair} {{e|f}} {{g}}" for pair in ("a c", "b c", "a d", "b d")]
+    assert file.ignored_columns == ["description"]
+
+
+def test_a_producers_sheet_costs_what_its_data_does(jobs, tmp_path):
+    sheet = (book := openpyxl.Workbook()).active
+    for row in (["Shot", "Description", "References", "CFG"], *([shot, "p", "a.png", 4.5] for shot in (10, 20, 100))):
+        sheet.append(row)
+    for row in sheet["A2:D4"]:
+        row[0].number_format, row[3].number_format = '"sh"000', "0"
+    sheet.row_dimensions[3].hidden, sheet["A1048576"].font = True, Font(bold=True)
+    book.save(tmp_path / "jobs.xlsx")
+    tracemalloc.start()
+    file, (_, peak) = read_jobs(tmp_path / "jobs.xlsx"), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert [(job.id, job.settings) for job in file.jobs] == [("sh010", {"cfg": 4.5}), ("sh100", {"cfg": 4.5})]
+    assert file.hidden == ["sh020 (row 3)"] and peak < 20e6

@@ -15,11 +15,12 @@ from playwright.sync_api import sync_playwright
 
 from saber_r2v.saber_core.batch.folder import VideoFolder, VideoRecord
 from saber_r2v.saber_core.batch.jobs import read_jobs
+from saber_r2v.saber_core.batch.scores import VideoScore, mark_best
 from saber_r2v.saber_core.commands.cli import main
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.evaluation.dino_metrics import Dino, consistency, identity
 from saber_r2v.saber_core.evaluation.media import read_frames
-from saber_r2v.saber_core.evaluation.pixel_metrics import copy_paste, flicker, motion
+from saber_r2v.saber_core.evaluation.pixel_metrics import copy_paste, flicker, is_frozen, motion
 from saber_r2v.saber_core.launch.paths import PACK
 from saber_r2v.tools.browser import installed_chromium
 
@@ -101,6 +102,26 @@ def test_copy_paste_is_high_only_at_the_very_place_size_and_pose():
     assert max(scores.values()) < 0.55, scores
 
 
+def test_copy_paste_looks_where_the_model_saw_the_reference():
+    reference, moved = np.array(cutout("cat")), video(cutout("cat"), [24])
+    assert (
+        copy_paste(moved, reference, [56 / SIDE, 0.25, 120 / SIDE, 0.75]) > 0.95 and copy_paste(moved, reference) < 0.55
+    )
+
+
+def test_slow_motion_is_not_frozen_and_a_compressed_still_is(tmp_path):
+    slow = video(cutout("cat"), [step // 8 for step in range(81)])
+    assert motion(slow) < 0.25 and not is_frozen(slow)
+    assert is_frozen(read_frames(save(video(cutout("cat"), [0] * 9), tmp_path / "still.mp4")))
+
+
+@pytest.mark.parametrize(("lead", "best"), [(0.004, [False, False]), (0.03, [False, True])])
+def test_only_a_clear_lead_is_marked_best(lead, best):
+    takes = [VideoScore(None, {"identity": identity, "consistency": 1}) for identity in (0.6, 0.6 + lead)]
+    mark_best(takes)
+    assert [take.best for take in takes] == best
+
+
 def test_a_plain_subject_is_not_a_copy_merely_by_overlapping():
     square = Image.new("RGBA", (SIDE, SIDE))
     ImageDraw.Draw(square).rectangle((32, 32, 96, 96), "red")
@@ -162,7 +183,7 @@ def test_two_runs_side_by_side(tmp_path, monkeypatch, capsys):
     for job, name in zip(read_jobs(Path("jobs.csv")).jobs, ["cat", "coffee", "cat"], strict=True):
         cutout(name).save("cutout.png")
         cutouts = [folder.keep_cutout(Path("cutout.png"))] * len(job.pictures)
-        record = VideoRecord(job.request(), "", cutouts=cutouts)
+        record = VideoRecord(job.request(), "", cutouts=cutouts, places=[[0.25, 0.25, 0.75, 0.75]] * len(cutouts))
         folder.add(job.id, record, save(video(cutout(name), [0, 4]), Path("new.mp4")))
     for name in ("cat #1", "cup"):
         save(video(cutout("astronaut"), [20, 20]), other / f"{name}.mp4")
@@ -184,6 +205,10 @@ def test_two_runs_side_by_side(tmp_path, monkeypatch, capsys):
     page = Page(Path("scores/scores.html"))
     assert prompt in page.text and page.tags.count("script") == 1 and page.tags.count("video") == 5
     assert all("#" not in link and (Path("scores") / unquote(link)).is_file() for link in page.links)
+    assert "identity" in Page(ours / "takes.html").text and not (other / "takes.html").exists()
+    main(["evaluate", "jobs.csv", str(ours), str(other), "--model", MODEL])
+    assert "0 video(s) were new" in capsys.readouterr().err
+    assert json.loads(Path("scores/scores.json").read_text()) == report
 
 
 def test_a_shots_takes_stand_together_and_a_frozen_copy_is_not_the_best(tmp_path, monkeypatch):

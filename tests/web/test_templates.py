@@ -8,7 +8,6 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from saber_r2v.saber_core.batch import graphs
-from saber_r2v.saber_core.batch.generate import FORMAT_1_WORKFLOWS
 from saber_r2v.saber_core.demo import settings as demo_settings
 from saber_r2v.saber_core.launch.paths import PACK
 from saber_r2v.saber_core.launch.server import PACK_NAME
@@ -181,7 +180,7 @@ def test_node_search_finds_the_pack(page, words, node):
 @pytest.mark.parametrize(
     ("saved", "exports"),
     [
-        ("format1/demo_scene.json", FORMAT_1_WORKFLOWS),
+        ("format1/demo_scene.json", PACK / "tests/format1/workflows.json"),
         ("format2/demo_multi_subject.json", PACK / "tests/format2/workflows.json"),
     ],
 )

@@ -10,7 +10,6 @@ from PIL import Image
 
 from saber_r2v.saber_core.batch import graphs
 from saber_r2v.saber_core.batch.client import Client
-from saber_r2v.saber_core.batch.generate import FORMAT_1_WORKFLOWS
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.launch import sam
 from saber_r2v.saber_core.launch.paths import PACK
@@ -20,7 +19,10 @@ from support.server import saved_video
 
 RELEASED = {
     f"{name} of {version}": graph
-    for version, file in (("0.1.0", FORMAT_1_WORKFLOWS), ("0.2.0", PACK / "tests/format2/workflows.json"))
+    for version, file in (
+        ("0.1.0", PACK / "tests/format1/workflows.json"),
+        ("0.2.0", PACK / "tests/format2/workflows.json"),
+    )
     for name, graph in json.loads(file.read_text("utf-8")).items()
 }
 EVERY = pytest.mark.parametrize("template", templates.TEMPLATES, ids=lambda template: template.name)
@@ -157,7 +159,7 @@ def test_a_released_workflow_still_runs(server, name):
     graph = graphs.fill(graph, width=64, height=64, length=5, settings={"steps": 2})
     if "continue" in name:  # The second shot is given five frames.
         graph = graphs.fill(graph, length=9)
-    expected = {"demo_continue of 0.2.0": (13, 64, 64, 3), "bernini_1.3b_second_pass of 0.2.0": (5, 96, 128, 3)}
+    expected = {"demo_continue of 0.2.0": (13, 64, 64, 3), "bernini_1.3b_second_pass of 0.2.0": (5, 112, 112, 3)}
     assert saved_video(server, Client(server.url).run(graph)).shape == expected.get(name, (5, 64, 64, 3))
 
 
