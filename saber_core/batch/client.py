@@ -115,7 +115,7 @@ class AsyncClient:
             history = await self._get(http, f"history/{run_id}")
         if run_id not in history and reconnected:
             raise ServerLostError(f"{self} was restarted.")
-        if re.search(r"No space left|not enough space", json.dumps(history.get(run_id, {}).get("status"))):
+        if run_id in history and _ran_out_of_disk(history[run_id]):
             raise ServerFaultError(f"The disk of {self} is full. Free some space there, and run again.")
         return _outputs(graph, history.get(run_id))
 
@@ -266,6 +266,11 @@ def _base_url(address: str) -> str:
 
 def _describe(error: Mapping[str, Any]) -> str:
     return f"{error['message']} ({error['details']})" if error.get("details") else str(error["message"])
+
+
+def _ran_out_of_disk(record: Mapping[str, Any]) -> bool:
+    causes = (data.get("exception_message", "") for _, data in record["status"]["messages"])
+    return any(re.search(r"No space left on device|not enough space on the disk", cause) for cause in causes)
 
 
 def _outputs(graph: Graph, record: Mapping[str, Any] | None) -> Outputs:

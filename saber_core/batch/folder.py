@@ -14,7 +14,7 @@ from typing import Any
 from PIL import Image
 
 from ..errors import SaberError
-from ..files import atomic, content_hash, digest, read_text, sole_holder
+from ..files import atomic, content_hash, digest, folded, read_text, sole_holder
 from ..references.files import opened
 from .graphs import VIDEO_SUFFIXES
 
@@ -30,11 +30,12 @@ class VideoRecord:
     cutouts: list[str] = field(default_factory=list)  # each reference as the model got it: file names in records/
     format: int = FORMAT  # in format 1, `graph` is of the workflow with the job's own words and pictures
     weights: dict[str, str] | None = None  # a hash for each weights file's name; format 1 did not record them
-    names: dict[str, Any] = field(default_factory=dict)  # of the pictures, the workflow and the job file, for people
+    names: dict[str, Any] = field(default_factory=dict)  # of the pictures and the workflow, for people
     batch: int = 1  # the videos that the job made
     stamp: list[int] = field(default_factory=list)  # the video's size and time, which spare hashing it again
     index: int = 0  # this one's place among them
     shot: str = ""  # the row's id, if it has one of its own
+    sheet: str = ""  # the job file's name
     notes: list[str] = field(default_factory=list)  # what the nodes warned of
     places: list[list[float]] = field(default_factory=list)  # each reference's box on the canvas that the model saw
 
@@ -73,6 +74,9 @@ class VideoFolder:
         video = self.video(name)
         return self.stored[video].record if video and video in self.stored else None
 
+    def earlier_videos(self) -> set[Path]:
+        return {path for path in self.earlier.glob("*.*") if path.suffix in VIDEO_SUFFIXES}
+
     def holds_as(self, stored: StoredVideo, name: str) -> bool:
         return stored.path.stem == name and stored.path.parent == self.path
 
@@ -82,7 +86,8 @@ class VideoFolder:
 
     def rename(self, stored: StoredVideo, name: str) -> Path:
         for other in self._videos(name):
-            self.set_aside(other)
+            if not other.samefile(stored.path):  # It can be, where a name's case does not count.
+                self.set_aside(other)
         self._move(stored, self.path / f"{name}{stored.path.suffix}")
         return stored.path
 
@@ -92,7 +97,7 @@ class VideoFolder:
 
     def set_aside(self, video: Path) -> Path:
         """Its name there has its seed, and the time when it was made."""
-        stored = self.stored.get(video)
+        stored = self.stored.get(video) or self._in_another_case(video)
         seed = stored.record.request["seed"] if stored else None
         name = video.stem if seed is None or f"-seed{seed}" in video.stem else f"{video.stem}-seed{seed}"
         made = datetime.fromtimestamp(video.stat().st_mtime).astimezone()
@@ -126,8 +131,12 @@ class VideoFolder:
         self.write_record(stored, target)
         stored.path = source.replace(target)
         self.stored[target] = stored
-        if had_record:
+        if had_record and not self._record_path(source).samefile(self._record_path(target)):
             self._record_path(source).unlink()
+
+    def _in_another_case(self, video: Path) -> StoredVideo | None:
+        alike = (stored for path, stored in self.stored.items() if folded(path.name) == folded(video.name))
+        return next((stored for stored in alike if stored.path.samefile(video)), None)
 
     def _read_record(self, video: Path) -> VideoRecord | None:
         if video.suffix not in VIDEO_SUFFIXES:

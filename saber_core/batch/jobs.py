@@ -101,8 +101,8 @@ class Job:
     def seed(self) -> int | None:
         return self.numbers["seed"]
 
-    def renamed(self, job_id: str) -> "Job":
-        return replace(self, id=job_id)
+    def of_batch(self, index: int) -> "Job":
+        return replace(self, id=take_id(self.id, index))
 
     @property
     def files(self) -> list[Path]:
@@ -118,6 +118,7 @@ class Job:
 
 @dataclass(frozen=True)
 class JobFile:
+    name: str
     jobs: list[Job]
     problems: list[str]  # one for each row that is not among the jobs
     ignored_columns: list[str]
@@ -143,7 +144,7 @@ def read_jobs(path: Path, batch_size: int = 1) -> JobFile:
             problems.append(str(error))
     jobs, clashes = _without_clashes(_named(shots))
     hidden = [_hidden_name(row) for row in rows if row.is_hidden]
-    return JobFile(jobs, problems + clashes, ignored, hidden)
+    return JobFile(path.name, jobs, problems + clashes, ignored, hidden)
 
 
 def _hidden_name(row: Row) -> str:
@@ -204,7 +205,19 @@ class _RowReader:
                 raise row.error(f"{error}{'' if path.exists() else ' Paths are relative to the job file.'}") from None
         settings = _filled(**{name: read(row, name) for name, read in SETTINGS.items()})
         batch = min(settings.get("batch_size", self._batch_size), MAX_BATCH)
-        shared = Job(shot, row.where, "", own, {}, settings, None, start, shot, bool(shot), row.table.name, batch)
+        shared = Job(
+            id=shot,
+            where=row.where,
+            prompt="",
+            pictures=own,
+            numbers={},
+            settings=settings,
+            start_frame=start,
+            shot=shot,
+            is_named=bool(shot),
+            sheet=row.table.name,
+            batch=batch,
+        )
         numbers = {**_size(row), "length": row.integer("length")}
         return [self._take(row, replace(shared, numbers={"seed": seed, **numbers})) for seed in seeds_of(row)]
 

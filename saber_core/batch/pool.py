@@ -30,14 +30,16 @@ class ServerPool:
     def __init__(self, servers: Sequence[AsyncClient], patience: float) -> None:
         """`patience` is the seconds for which a server that stops answering is awaited."""
         self.servers, self.patience = list(servers), patience
-        self.failures: list[str] = []
+        self.failures: dict[str, None] = {}
         self._running: dict[str, Progress] = {}
         self._crashes: Counter[str] = Counter()
         self._tries: Counter[str] = Counter()
 
     def fail(self, message: str) -> None:
-        self.failures.append(message)
-        warn(f"Failed: {message}")
+        """A row's takes mostly fail alike, which is said once."""
+        if message not in self.failures:
+            self.failures[message] = None
+            warn(f"Failed: {message}")
 
     async def weights(self, names: Sequence[str]) -> dict[str, str] | None:
         """A hash for each weights file, or None if no server answers. Those that do not are left out from here on."""

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from .folder import VideoFolder, VideoRecord
 from .graphs import weights_in, with_separator
 from .jobs import Job, JobFile
 from .maker import VideoMaker
-from .plan import Plan, Take, arrange, make_plan
+from .plan import Plan, Take, arrange, first_of_each, make_plan
 from .pool import ServerPool, warn
 from .takes_page import PAGE, planned, write_takes
 from .validation import check_inputs
@@ -35,8 +36,9 @@ class Round:
     _told: set[str] = field(default_factory=set)
 
     async def run(self) -> Outcome:
-        plan = await self._first_plan()
-        _say(*arrange(plan, self.folder))
+        plan, earlier = await self._first_plan(), self.folder.earlier_videos()
+        _say(*(self._line(take, "kept") for take in plan.takes if self._source(take)))
+        arrange(plan, self.folder)
         damaged = {take.job.id: take for take in plan.takes if not self._has_cutouts(take)}
         to_make, maker = plan.to_make(), VideoMaker(self.workflow, self.folder)
 
@@ -52,43 +54,48 @@ class Round:
             if to_make:
                 await self.pool.drop_stale_models(weights_in(self.workflow.template))
             left = await self.pool.run([take.job for take in (*to_make, *damaged.values())], work)
-        finally:
-            after = self._finish()
+        except BaseException:
+            with suppress(OSError):  # A full disk would hide its own message.
+                self._finish(earlier)
+            raise
         kept = sum(len(take.videos) for take in plan.takes)
-        made = sum(len(take.videos) for take in after.takes) - kept
-        return {"made": made, "already finished": kept, "not run": len(left)}, self.folder.path / PAGE
+        made = sum(len(take.videos) for take in self._finish(earlier).takes) - kept
+        counts = {"made": made, "already finished": kept, "not run": sum(job.batch for job in left)}
+        return counts, self.folder.path / PAGE
 
     async def rehearse(self) -> Outcome:
         plan, maker = await self._first_plan(), VideoMaker(self.workflow, self.folder)
+        missing = [take for take in plan.takes if not take.videos]
         # Takes that differ only in their seeds need one rehearsal.
-        alike = {take.job.id: digest(take.record.request | {"seed": 0}) for take in plan.takes if not take.videos}
-        jobs = {alike[take.job.id]: take.job for take in reversed(plan.takes) if not take.videos}
-        checked = await self._accepted(list(jobs.values())[::-1])
+        kinds = {take.job.id: digest(take.record.request | {"seed": 0}) for take in missing}
+        checked = await self._accepted([take.job for take in first_of_each(missing, lambda take: kinds[take.job.id])])
         rehearsed: dict[str, VideoRecord] = {}
 
         async def work(server: AsyncClient, job: Job, on_progress: OnProgress) -> None:
-            rehearsed[alike[job.id]] = record = await maker.rehearse(server, job, on_progress)
+            rehearsed[kinds[job.id]] = record = await maker.rehearse(server, job, on_progress)
             self._tell(job, record.notes)
 
-        left = {alike[job.id] for job in await self.pool.run(checked, work)}
-        sound = {*rehearsed, *left}
-        takes = [take for take in plan.takes if take.videos or alike[take.job.id] in sound]
-        shown = []
-        for take in takes:
-            _say(f"{take.status:9}{take.job.id}{self._whence(take)}")
-            shown += planned(take, self.folder, take.status, rehearsed.get(alike.get(take.job.id, "")))
-        _say(*(f"{video.path.name} would move to earlier/" for video in plan.unwanted))
-        write_takes(
-            page := self.folder.path / "dry-run.html", "A dry run: nothing was sampled", shown, self.pool.failures
-        )
-        if left:
+        unchecked = {kinds[job.id] for job in await self.pool.run(checked, work)}
+        in_the_way, counts, shown = plan.in_the_way(self.folder), Counter[str](), []
+        for take in plan.takes:
+            kind, videos = kinds.get(take.job.id, ""), len(take.videos) or take.job.batch
+            if take.videos or kind in rehearsed or kind in unchecked:
+                status = "kept" if take.videos else "replaced" if take.job.id in in_the_way else "new"
+                counts["not run" if kind in unchecked else status] += videos
+                _say(self._line(take, status))
+                shown += planned(take, self.folder, status, rehearsed.get(kind))
+        leaving = dict.fromkeys([*(video.path for video in plan.unwanted), *in_the_way.values()])
+        _say(*(f"{path.name} would move to earlier/" for path in leaving))
+        page = self.folder.path / "dry-run.html"
+        write_takes(page, "A dry run: nothing was sampled", shown, list(self.pool.failures))
+        if unchecked:
             warn("With no server to ask, the pictures and the prompts were not checked.")
-        return {**Counter(take.status for take in takes), "not run": len(left)}, page
+        return {"not run": 0, **counts}, page
 
     async def _first_plan(self) -> Plan:
         self.workflow.weights = await self.pool.weights(weights_in(self.workflow.template))
-        plan = self._chosen(make_plan(self.file, self.workflow, self.folder))
-        for problem in dict.fromkeys(text for _, text in plan.problems):
+        plan = self._plan(self.only)
+        for _, problem in plan.problems:
             self.pool.fail(problem)
         if self.workflow.weights is None and any(take.videos for take in plan.takes):
             warn("With no server to ask, the finished videos were not checked against its weights.")
@@ -96,17 +103,18 @@ class Round:
             warn("The weights have changed, so finished videos are made again. The old ones move to earlier/.")
         return plan
 
-    def _chosen(self, plan: Plan) -> Plan:
-        return plan if self.only is None else plan.only(self.only)
+    def _plan(self, only: Collection[str] | None) -> Plan:
+        return make_plan(self.file, self.workflow, self.folder, only)
 
-    def _finish(self) -> Plan:
+    def _finish(self, earlier_before: set[Path]) -> Plan:
         """Gives twins their copies, and writes the page, which has every shot. Returns the chosen ones."""
-        _say(*arrange(self._chosen(make_plan(self.file, self.workflow, self.folder)), self.folder))
-        plan = make_plan(self.file, self.workflow, self.folder)
-        shown = [one for take in plan.takes for one in planned(take, self.folder, "" if take.videos else "not made")]
+        arrange(chosen := self._plan(self.only), self.folder)
+        _say(*(f"Moved to earlier/{path.name}" for path in sorted(self.folder.earlier_videos() - earlier_before)))
+        takes = self._plan(None).takes
+        shown = [one for take in takes for one in planned(take, self.folder, "" if take.videos else "not made")]
         problems = list(dict.fromkeys([*self.file.problems, *self.pool.failures]))
         write_takes(self.folder.path / PAGE, "Takes", shown, problems)
-        return self._chosen(plan)
+        return chosen
 
     async def _accepted(self, jobs: Sequence[Job]) -> list[Job]:
         """Those in whose whole graph, sampler included, no server finds a value that it does not take."""
@@ -137,9 +145,14 @@ class Round:
                 self._told.add(note)
                 warn(f"Note: {job.where}: {note}")
 
-    def _whence(self, take: Take) -> str:
+    def _source(self, take: Take) -> Path | None:
+        """Where a take lies that has been made, but does not have its name yet."""
         moves = take.videos and not self.folder.holds_as(take.videos[0], take.job.id)
-        return f", from {take.videos[0].path.relative_to(self.folder.path)}" if moves else ""
+        return take.videos[0].path.relative_to(self.folder.path) if moves else None
+
+    def _line(self, take: Take, status: str) -> str:
+        batch = f", a batch of {take.job.batch}" if take.job.batch > 1 else ""
+        return f"{status:9}{take.job.id}{batch}{f', from {source}' if (source := self._source(take)) else ''}"
 
 
 def _say(*lines: str) -> None:

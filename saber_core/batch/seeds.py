@@ -28,8 +28,8 @@ def seeds_of(row: Row) -> Sequence[int | None]:
 
 
 def chosen(text: str, seed: int | None) -> str:
-    """Seeds in a row go through every combination, as an odometer does, and seed 1 takes each first option."""
-    turns = (seed or 0) - 1
+    """Seeds in a row go through every combination, as an odometer does. Seed 1, or none, takes each first option."""
+    turns = 0 if seed is None else seed - 1
 
     def choose(choice: re.Match[str]) -> str:
         nonlocal turns

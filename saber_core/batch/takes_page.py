@@ -9,7 +9,6 @@ from ..files import content_hash, digest
 from ..page import write_page
 from .folder import VideoFolder, VideoRecord
 from .jobs import Job
-from .names import take_id
 from .plan import Take
 from .scores import METRICS, Measured, ReferenceScore, VideoScore, mark_best
 
@@ -48,7 +47,7 @@ def planned(take: Take, folder: VideoFolder, label: str, rehearsed: VideoRecord 
         result = unscored(take.job, video.path, video.record, folder)
         if measured := Measured.read(scores_path(take.job, video.path, video.record, folder)):
             measured.put_on(result)
-        shown.append(Shown(take.job.renamed(take_id(take.job.id, index)), result, label, video.record.notes))
+        shown.append(Shown(take.job.of_batch(index), result, label, video.record.notes))
     return shown
 
 

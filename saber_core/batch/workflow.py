@@ -28,9 +28,11 @@ class Workflow:
 
     def record(self, job: Job) -> VideoRecord:
         """Of a video that is made for the job. Raises if the job does not fit the workflow."""
-        names = {"workflow": self.name, "pictures": [picture.path.name for picture in job.pictures], "sheet": job.sheet}
+        names = {"workflow": self.name, "pictures": [picture.path.name for picture in job.pictures]}
         shot = job.shot if job.is_named else ""
-        return VideoRecord(job.request(), self._digest(job), weights=self.weights, names=names, shot=shot)
+        return VideoRecord(
+            job.request(), self._digest(job), weights=self.weights, names=names, shot=shot, sheet=job.sheet
+        )
 
     def spellings(self, job: Job) -> list[Job]:
         """The workflow's own seed may be typed or left out."""

@@ -11,7 +11,6 @@ from tqdm import tqdm
 
 from ..batch.folder import VideoFolder
 from ..batch.jobs import Job, JobFile, read_jobs
-from ..batch.names import take_id
 from ..batch.scores import VideoScore
 from ..batch.takes_page import PAGE, Shown, write_takes
 from ..devices import best_device, device_name
@@ -42,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
 
     print(f"Scoring on {device_name(best_device())}.", file=sys.stderr)
     scorer = Scorer(args.model)
-    jobs = [job.renamed(take_id(job.id, index)) for job in file.jobs for index in range(_batch(job, folders))]
+    jobs = [job.of_batch(index) for job in file.jobs for index in range(_batch(job, folders))]
     table = [[scorer.score(job, folder) for folder in folders] for job in tqdm(jobs, disable=None, leave=False)]
     print(f"{scorer.measured} video(s) were new, and have been scored.", file=sys.stderr)
     pages = [_add_to_page(folder, jobs, [row[index] for row in table], file) for index, folder in enumerate(folders)]

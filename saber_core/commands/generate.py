@@ -59,7 +59,11 @@ def run(args: argparse.Namespace) -> int:
     folder = VideoFolder(args.out)
     this_round = Round(file, only, Workflow(Path(args.workflow).name, template), folder, pool)
     with folder.held():
-        counts, page = asyncio.run(this_round.rehearse() if args.dry_run else this_round.run())
+        try:
+            counts, page = asyncio.run(this_round.rehearse() if args.dry_run else this_round.run())
+        except KeyboardInterrupt:
+            warn("Stopped. The finished videos stay, and the same command goes on from there.")
+            raise
     counts["failed"] = len(pool.failures)
     print(", ".join(f"{count} {label}" for label, count in counts.items() if count) + f". Open {page}")
     if pool.failures or counts["not run"]:

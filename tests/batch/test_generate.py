@@ -300,6 +300,34 @@ def test_rounds_of_notes_render_nothing_twice(generate, server, tmp_path, capsys
     assert runs == 1 and now["020"] == first["010-seed1"] and now["010"] != first["020"]
 
 
+def test_only_the_videos_of_the_shots_in_hand_are_moved(generate, server, tmp_path, capsys):
+    def names(*rows, status=0):
+        assert generate(*rows, header="id,prompt,references,seed,strengths\n") == status
+        return sorted(path.stem for path in (tmp_path / "out").glob("*.mp4"))
+
+    before = len(call(server, "history"))
+    assert names("a,a toy,red/toy.png,0,", "b,a toy,red/toy.png,,") == ["a", "b"]
+    assert len(call(server, "history")) == before + 1, "an empty seed is the workflow's own"
+    assert names("a,a toy,red/toy.png,0,") == ["a", "b"], "a deleted row is not a renamed one"
+    assert names("a,a toy,red/toy.png,0,", "b,a toy,lost.png,,", "c,a toy,red/toy.png,,", status=1) == ["a", "b", "c"]
+    capsys.readouterr()
+    assert names("a,a toy,red/toy.png,1-2,much", status=1) == ["a", "b", "c"], "a refused row keeps its old take"
+    assert capsys.readouterr().err.count("Failed") == 1
+
+
+def test_a_dry_run_and_the_run_agree(generate, tmp_path, capsys):
+    header, rows = "id,prompt,references,batch_size\n", ["b,a toy,red/toy.png,", "a,a cat,red/toy.png,2"]
+    assert generate("a,a toy,red/toy.png,", header=header) == 0
+    (tmp_path / "out/b.mp4").write_bytes(b"mine")
+    capsys.readouterr()
+    assert generate(*rows, header=header, flags=["--dry-run"]) == 0
+    *lines, total = capsys.readouterr().out.splitlines()
+    assert lines == ["kept     b, from a.mp4", "new      a, a batch of 2", "b.mp4 would move to earlier/"]
+    assert total.startswith("1 kept, 2 new")
+    assert generate(*rows, header=header) == 0
+    assert re.search(r"kept     b, from a.mp4.*Moved to earlier/b .*2 made, 1 already", capsys.readouterr().out, re.S)
+
+
 @pytest.mark.parametrize(
     ("column", "cell", "cause"),
     [
