@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import time, timedelta
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -106,6 +107,8 @@ def _has_no_result(cell: Any) -> bool:
 
 
 def _value(cell: Any) -> Any:
+    if isinstance(cell.value, time | timedelta):
+        return str(cell.value)
     padding = PADDING_FORMAT.fullmatch(cell.number_format)
     if not padding or cell.data_type != "n" or cell.value is None:
         return cell.value

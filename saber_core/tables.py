@@ -95,6 +95,11 @@ class Columns:
         columns = {**self.required, **self.optional}
         return {_key(alias): name for name, aliases in columns.items() for alias in (name, *aliases)}
 
+    def meanings(self, header: Sequence[str]) -> list[str]:
+        """The column that each heading is read as, or "" if it is ignored."""
+        columns = {key: name for name, key in self._winners(header).items()}
+        return [columns.get(_key(heading), "") for heading in header]
+
     def _winners(self, headings: Sequence[str]) -> dict[str, str]:
         """Of the headings that may mean one column, the one listed first: a prompt wins over a description."""
         keys = sorted(self._ranks.keys() & set(map(_key, headings)), key=self._ranks.__getitem__, reverse=True)

@@ -14,6 +14,7 @@ NAMES = (
     "interfaces",
     "segmentation",
     "subjects",
+    "cuts",
     "claims",
     "previews",
     "shortcuts",

@@ -23,6 +23,7 @@ COMMANDS = {
     "demo": Command("demo", "make a video with the bundled demo model"),
     "generate": Command("generate", "queue a file of jobs on ComfyUI servers", "generate"),
     "evaluate": Command("evaluate", "score generated videos against their jobs", "evaluate"),
+    "caption": Command("caption", "write a caption for each shot of some footage", "train"),
     "train": Command("train", "train Saber weights on captioned videos", "train", comfyui=True),
     "preview": Command("preview", "draw the masked references that training would see", "train"),
     "build-demo": Command("build_demo", "train the demo's weights", "train", comfyui=True),

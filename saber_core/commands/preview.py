@@ -7,6 +7,7 @@ from pathlib import Path
 from ..training import overview, shots
 from ..training.cache import Cache
 from ..training.index import report
+from ..training.state import as_resumed
 from .training_flags import add_flags, config_from, require
 
 
@@ -19,9 +20,11 @@ def run(args: argparse.Namespace) -> int:
     require(config, "data")
     out = Path(config.out or ".")
     sheet = out if out.suffix.lower() in (".png", ".jpg") else out / "preview.png"
-    config = replace(config, out=str(sheet.parent))
+    config = as_resumed(replace(config, out=str(sheet.parent)))
     found = shots.entries_of(config)
-    footage = shots.plan(found, shots.scan(shots.videos_in(found), Cache(config), config.workers), config)
+    footage = shots.plan(
+        found, shots.scan(shots.videos_in(found), Cache(config), config), config, config.share_captions
+    )
     page = sheet.with_suffix(".html")
     drawn = overview.draw_shots(footage, config, page.with_suffix(""))
     report(footage.problems, sum(len(item.shot.clips) for item in drawn), config.data)

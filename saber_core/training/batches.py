@@ -4,7 +4,7 @@ import math
 import signal
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, NamedTuple
@@ -93,20 +93,6 @@ class Batches(Dataset[Batch]):
             for (index, _), rng in zip(picks, rngs, strict=True)
         ]
         return collate(samples, self.config.attention_mask)
-
-
-def split(clips: Clips, config: TrainConfig, kept_out: Collection[str] | None = None) -> tuple[list[int], list[int]]:
-    """The clips to train on, and those held out. A resumed run names the hashes that it has `kept_out`."""
-    order = np.random.default_rng([config.seed, SPLIT]).permutation(len(clips.shapes)).tolist()
-    if kept_out is None:
-        held = order[: config.held_out]
-    else:
-        kept = {index for index, (clip_hash, _) in enumerate(clips.names) if clip_hash in kept_out}
-        held = [index for index in order if index in kept]
-    if len(held) == len(order):
-        raise SaberError(f"held_out is {config.held_out}, which leaves none of {len(clips.shapes)} clips. Lower it.")
-    skipped = set(held)
-    return [index for index in order if index not in skipped], held
 
 
 def micro_batch_size(config: TrainConfig, processes: int) -> int:

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from ..errors import SaberError
 from ..files import folded, one_line, read_text
 from ..references.files import SUFFIXES
 from ..tables import Columns, Row, ignored_columns, read_rows, resolve_path
+from . import sequences
 
 VIDEO_NAME = re.compile(r".*\.(mp4|m4v|mov|mkv|webm|avi|mpe?g|m2?ts|ts|wmv|flv|ogv|3gp|mxf|gif)", re.I | re.S)
 LITTER_FOLDERS = frozenset({"__macosx", "$recycle.bin", "system volume information", "@eadir"})
@@ -38,10 +39,12 @@ class Entry:
 class Problem:
     name: str
     reason: str
+    entry: Entry | None = None
+    """The footage, if a caption is all that it lacks."""
 
 
 def is_still(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and not VIDEO_NAME.fullmatch(path.name)
+    return path.suffix.lower() in SUFFIXES and not VIDEO_NAME.fullmatch(path.name) and not path.is_dir()
 
 
 def read_index(
@@ -53,24 +56,26 @@ def read_index(
         if unknown := ignored_columns(rows):
             show(f"Ignoring these columns of {data.name}: {', '.join(unknown)}")
         return [_from_row(row, (root or data.parent) / data.name) for row in rows]
-    tables = [path for path in sorted(data.iterdir()) if path.name.lower() in INDEX_NAMES]
-    listed = read_index(tables[0], root=root, show=show) if tables else []
+    listed = read_index(table, root=root, show=show) if (table := index_in(data)) else []
     listed_videos = {item.video.resolve() for item in listed if isinstance(item, Entry)}
     return [*listed, *_walk(data, ignored, listed_videos)]
 
 
+def index_in(folder: Path) -> Path | None:
+    return next((path for path in sorted(folder.iterdir()) if path.name.lower() in INDEX_NAMES), None)
+
+
 def _from_row(row: Row, beside: Path) -> Entry | Problem:
     try:
+        if not row.text("video"):
+            raise row.error("video is empty. Name the file.")
         video = resolve_path(beside, row.text("video"))
         start, end = _seconds(row, "start") or 0.0, _seconds(row, "end")
         if end is not None and end <= start:
             raise row.error("end is not after start.")
-        entry = _entry(f"{row.where} ({video.name})", video, row.text("caption"))
+        return _checked(Entry(f"{row.where} ({video.name})", video, row.text("caption"), start, end or math.inf))
     except SaberError as error:
         return Problem(row.where, str(error).removeprefix(f"{row.where}: "))
-    if isinstance(entry, Problem):
-        return entry
-    return replace(entry, start=start, end=end or math.inf)
 
 
 def _seconds(row: Row, column: str) -> float | None:
@@ -93,47 +98,69 @@ def _walk(root: Path, ignored: Path | None, listed: Collection[Path]) -> Iterato
             continue
         visited.add(folder.resolve())
         folders[:] = sorted(name for name in folders if name[0] != "." and name.casefold() not in LITTER_FOLDERS)
-        texts = {name for name in files if name.lower().endswith(".txt")}
-        folded_texts = {folded(name): name for name in sorted(texts)}
+        if "state" in folders and ".lock" in files and folder != root:  # another run's, with its samples
+            folders.clear()
+            continue
+        texts = _Texts(folder, files)
+        if frames := _frames_of_a_clip(folder, files, texts, listed):
+            files = list(set(files).difference(frames))
+            if folder.resolve() not in listed:
+                yield _from_file(folder.relative_to(root).as_posix(), folder, _caption_beside(folder))
         for name in sorted(files):
             video = folder / name
             is_footage = VIDEO_NAME.fullmatch(name) or is_still(video)
             if is_footage and not name.startswith(".") and video.resolve() not in listed:
-                caption_file = _caption_file(video, texts, folded_texts)
-                yield _from_file(video.relative_to(root).as_posix(), video, caption_file)
+                yield _from_file(video.relative_to(root).as_posix(), video, texts.caption_of(name))
 
 
-def _caption_file(video: Path, texts: Collection[str], folded_texts: Mapping[str, str]) -> Path | None:
-    """Among the text files beside it. A name that is spelt exactly wins."""
-    # The second form is what Notepad saves when Windows hides extensions.
-    names = (f"{video.stem}.txt", f"{video.stem}.txt.txt", f"{video.name}.txt")
-    for name in names:
-        if name in texts:
-            return video.with_name(name)
-    for name in map(folded, names):
-        if name in folded_texts:
-            return video.with_name(folded_texts[name])
-    return None
+class _Texts:
+    """The text files among a folder's."""
+
+    def __init__(self, folder: Path, files: Iterable[str]) -> None:
+        self.folder, self.exact = folder, {name for name in files if name.lower().endswith(".txt")}
+        self.folded = {folded(name): name for name in sorted(self.exact)}
+
+    def caption_of(self, name: str) -> Path | None:
+        """A name that is spelt exactly wins."""
+        # The second form is what Notepad saves when Windows hides extensions.
+        names = (f"{Path(name).stem}.txt", f"{Path(name).stem}.txt.txt", f"{name}.txt")
+        found = [name for name in names if name in self.exact] or [self.folded.get(folded(name)) for name in names]
+        return next((self.folder / name for name in found if name), None)
+
+
+def _frames_of_a_clip(folder: Path, files: Sequence[str], texts: _Texts, listed: Collection[Path]) -> list[str]:
+    """Numbered pictures are stills if any has a caption of its own, or if nothing says otherwise and they differ."""
+    frames = sequences.in_order(files)
+    if not frames or any(texts.caption_of(name) or (listed and (folder / name).resolve() in listed) for name in frames):
+        return []
+    is_clip = folder.resolve() in listed or _caption_beside(folder) or sequences.moves_like_a_video(folder)
+    return frames if is_clip else []
+
+
+def _caption_beside(folder: Path) -> Path | None:
+    stem = folder.absolute()
+    return next(filter(Path.is_file, (Path(f"{stem}{suffix}") for suffix in (".txt", ".TXT", ".txt.txt"))), None)
 
 
 def _from_file(name: str, video: Path, text: Path | None) -> Entry | Problem:
     if text is None:
-        return Problem(name, f"no caption. Write one in {video.stem}.txt beside it.")
+        reason = f"no caption. Run `saber caption`, or write one in {video.absolute().stem}.txt beside it."
+        return Problem(name, reason, Entry(name, video, ""))
     try:
         if text.stat().st_size > MAX_CAPTION_BYTES:
             return Problem(name, f"{text.name} is over the limit of {MAX_CAPTION_BYTES:,} bytes. Shorten it.")
-        return _entry(name, video, read_text(text))
+        return _checked(Entry(name, video, read_text(text)))
     except (SaberError, OSError) as error:
         return Problem(name, str(error))
 
 
-def _entry(name: str, video: Path, caption: str) -> Entry | Problem:
-    caption = one_line(caption)
-    if not caption:
-        return Problem(name, "its caption is empty. Describe the clip.")
-    if not video.is_file():
-        return Problem(name, f"{video} does not exist. Paths start from the table's folder, or from --video-root.")
-    return Entry(name, video, caption)
+def _checked(entry: Entry) -> Entry | Problem:
+    if not entry.video.exists():
+        advice = "Paths start from the table's folder, or from --video-root."
+        return Problem(entry.name, f"{entry.video} does not exist. {advice}")
+    if not (caption := one_line(entry.caption)):
+        return Problem(entry.name, "its caption is empty. Describe the clip, or run `saber caption`.", entry)
+    return replace(entry, caption=caption)
 
 
 def report(problems: Sequence[Problem], usable: int, data: str, show: Callable[[str], None] = print) -> None:
@@ -141,6 +168,6 @@ def report(problems: Sequence[Problem], usable: int, data: str, show: Callable[[
     for problem in problems:
         show(f"Left out: {problem.name}: {problem.reason}")
     if not usable:
-        advice = "Mend those listed above." if problems else "It needs videos, each with a same-named .txt caption."
+        advice = "Mend those listed above." if problems else "It needs videos, and `saber caption` then describes them."
         raise SaberError(f"data: {data} has no usable clip. {advice}")
     show(f"{usable} clips to use, {len(problems)} left out.")

@@ -16,9 +16,10 @@ from torch.optim import Optimizer
 from ..errors import SaberError
 from ..host import wan
 from . import adapter, state
-from .batches import Batch, iterating, loader, micro_batch_size, split
+from .batches import Batch, iterating, loader, micro_batch_size
 from .config import TrainConfig
 from .export import Exporter
+from .held_out import split
 from .monitor import Monitor, check_finite
 from .network import SaberNetwork
 from .objective import Objective
@@ -61,8 +62,16 @@ def train(
     saved = state.check_resumable(out, settings)
     if (done := saved.step) > config.steps:
         raise SaberError(f"steps is {config.steps}, but {out} has already done {done}. Raise it.")
-    training, held_out = split(clips, config, saved.held_out)
-    record = state.RunRecord(done, settings, dict(clips.names), [clips.names[index][0] for index in held_out])
+    training, held_out, held_footage = split(clips, config, saved)
+    record = state.RunRecord(
+        done,
+        settings,
+        clips={source.key: source.name for source in clips.sources},
+        held_out=[clips.sources[index].key for index in held_out if clips.sources],
+        footage={source.key: source.span for source in clips.sources},
+        held_footage=held_footage,
+        old_shots=config.old_shots,
+    )
 
     bf16 = config.precision == "bf16" or (config.precision == "auto" and device.type != "cpu")
     model = distribute(network, accelerator, config.sharding == "fsdp", bf16)

@@ -1,14 +1,15 @@
 """Pages that show every shot as training will see it, with totals."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from tqdm import tqdm
 
 from ..errors import SaberError
@@ -24,6 +25,7 @@ from .index import Problem, is_still
 from .shots import Footage, Shot, by_video, read_frames
 
 REFERENCES = 4
+SIDE = 200
 SHOTS_ON_A_PAGE = 50
 SHOTS_ON_THE_SHEET = 6
 LABELS = ["first frame", *(f"reference {number + 1}" for number in range(REFERENCES))]
@@ -41,27 +43,44 @@ class ShotPreview:
 
 
 def draw_shots(footage: Footage, config: TrainConfig, folder: Path) -> list[ShotPreview]:
-    """A strip of each shot's first frame and masked references. A video that fails joins the footage's problems."""
+    """A strip of each shot. A video that fails joins the footage's problems."""
     folder.mkdir(parents=True, exist_ok=True)
     rng, drawn = np.random.default_rng(config.seed), list[ShotPreview]()
     for video, shots in tqdm(by_video(footage.shots).items(), "drawing shots", delay=1):
-        picks = [sorted({shot.clips[0][0], *rng.choice(shot.clips[0], REFERENCES).tolist()}) for shot in shots]
-        clips = [(ticks, shot.framing) for ticks, shot in zip(picks, shots, strict=True)]
         try:
-            for number, frames in read_frames(video, clips, config.fps):
-                masking = config.masking(rng)
-                masked = np.stack(
-                    [masked_reference(rng, frames[-1 - n % len(frames)], masking) for n in range(REFERENCES)]
-                )
-                pictures = [torch.from_numpy(frames[0]) / 255, *greyed(torch.from_numpy(masked))]
+            for shot, pictures, frame_bytes in _pictures(video, shots, config, rng):
+                ends = [f"end of clip {number + 1}" for number in range(len(shot.clips))]
                 strip = folder / f"{len(drawn) + 1}.jpg"
-                Image.fromarray(to_bytes(sheet(pictures, LABELS, side=240, columns=len(LABELS)))).save(
-                    strip, quality=90
-                )
-                drawn.append(ShotPreview(shots[number], strip, len(pack_frames(frames[:1])[0])))
+                page = sheet(pictures, LABELS + ends, side=SIDE, columns=len(LABELS) + 1)
+                Image.fromarray(to_bytes(page)).save(strip, quality=90)
+                drawn.append(ShotPreview(shot, strip, frame_bytes))
         except SaberError as error:
             footage.problems.append(Problem(str(video), str(error)))
     return drawn
+
+
+def _pictures(
+    video: Path, shots: list[Shot], config: TrainConfig, rng: np.random.Generator
+) -> Iterator[tuple[Shot, list[torch.Tensor], int]]:
+    """For each shot: its first frame, references and each clip's last frame; and the size of a cached frame."""
+    wanted = []
+    for shot in shots:
+        picks = sorted({shot.clips[0][0], *rng.choice(shot.clips[0], REFERENCES).tolist()})
+        wanted += [(shot, picks, False), *((shot, clip[-1:], True) for clip in shot.clips)]
+    begun: dict[Shot, list[torch.Tensor]] = defaultdict(list)
+    frame_bytes = 0
+    for number, frames in read_frames(video, [(ticks, shot.framing) for shot, ticks, _ in wanted], config.fps):
+        shot, _, is_an_end = wanted[number]
+        if is_an_end:
+            begun[shot].append(
+                torch.from_numpy(np.array(ImageOps.contain(Image.fromarray(frames[0]), (SIDE, SIDE)))) / 255
+            )
+        else:
+            masking, frame_bytes = config.masking(rng), len(pack_frames(frames[:1])[0])
+            masked = np.stack([masked_reference(rng, frames[-1 - n % len(frames)], masking) for n in range(REFERENCES)])
+            begun[shot][:0] = [torch.from_numpy(frames[0]) / 255, *greyed(torch.from_numpy(masked))]
+        if len(begun[shot]) == len(LABELS) + len(shot.clips):
+            yield shot, begun.pop(shot), frame_bytes
 
 
 def totals(footage: Footage, drawn: list[ShotPreview], config: TrainConfig) -> dict[str, str]:

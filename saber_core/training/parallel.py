@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 import torch
 from accelerate import Accelerator, InitProcessGroupKwargs
@@ -13,7 +14,9 @@ from torch.distributed.fsdp import FSDPModule, fully_shard
 
 from ..devices import device_name
 from ..errors import SaberError
-from .network import SaberNetwork
+
+if TYPE_CHECKING:  # It imports the host, which captioning does without.
+    from .network import SaberNetwork
 
 FULL_SIZE = 500_000_000
 """Parameters. Wan's smallest model has 1.3B."""
@@ -21,7 +24,7 @@ PATIENCE = timedelta(hours=12)
 """One process may still be caching clips long after the others have finished."""
 
 
-def start_processes() -> Accelerator:
+def start_processes(work: str = "Training") -> Accelerator:
     """Call before importing the host, which settles on a device as it is imported."""
     # Autocast is applied by the objective, so that it is the same with and without sharding.
     accelerator = Accelerator(
@@ -29,7 +32,7 @@ def start_processes() -> Accelerator:
         mixed_precision="no",
         kwargs_handlers=[InitProcessGroupKwargs(timeout=PATIENCE)],
     )
-    accelerator.print(f"Training on {device_name(accelerator.device)}, in {accelerator.num_processes} process(es).")
+    accelerator.print(f"{work} on {device_name(accelerator.device)}, in {accelerator.num_processes} process(es).")
     return accelerator
 
 
@@ -43,7 +46,7 @@ def check_device(dit: nn.Module, device: torch.device, allow_cpu: bool) -> None:
         )
 
 
-def distribute(network: SaberNetwork, accelerator: Accelerator, sharded: bool, bf16: bool) -> nn.Module:
+def distribute(network: "SaberNetwork", accelerator: Accelerator, sharded: bool, bf16: bool) -> nn.Module:
     if not sharded or accelerator.num_processes == 1:
         _cast(network, bf16)
         return accelerator.prepare_model(network)

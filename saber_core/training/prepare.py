@@ -19,7 +19,9 @@ from .cache import Cache, CachedClips, is_whole, write_clip, write_text
 from .config import TrainConfig
 from .decoder import Decoder, Wanted
 from .index import Problem, report
-from .shots import by_video, entries_of, plan, scan, videos_in
+from .samples import Span
+from .shots import by_video, entries_of, long_enough, plan, scan, videos_in
+from .video import rate_for
 
 
 def prepare_clips(
@@ -40,8 +42,9 @@ def prepare_clips(
         return list(items)[accelerator.process_index :: accelerator.num_processes]
 
     found = entries_of(config, accelerator.print)
-    scenes = scan(mine(videos_in(found)), cache, config.workers, quiet)
-    footage = plan(found, dict(gather_object(list(scenes.items()))), config)
+    scenes = scan(mine(videos_in(found)), cache, config, quiet)
+    scenes = dict(gather_object(list(scenes.items())))
+    footage = plan(found, scenes, config, config.share_captions)
     captions = ["", *prompts, *(shot.entry.caption for shot in footage.shots)]
     texts = {caption: cache.text_file(caption, hashes["text_encoder"]) for caption in captions}
     if footage.shots and (new_texts := [item for item in mine(texts.items()) if not is_whole(item[1])]):
@@ -56,14 +59,24 @@ def prepare_clips(
         for shot, ticks in ((one, ticks) for one in shots for ticks in one.clips):
             file = cache.clip_file(video_hash, ticks, shot.framing, config.fps, hashes["vae"])
             wanted.setdefault(video, {})[file] = ticks, shot.framing
-            named.append((shot, file))
+            rate = rate_for(video, config.fps)
+            named.append((shot, Span(video_hash, ticks.start / rate, ticks.stop / rate), file))
     new = {video: {f: clip for f, clip in clips.items() if not is_whole(f)} for video, clips in mine(wanted.items())}
     failures = dict(gather_object(list(_encode_clips(new, config, vae, bar))))
 
     problems = footage.problems + [Problem(str(video), reason) for video, reason in failures.items()]
-    usable = [(shot.name, file, texts[shot.entry.caption]) for shot, file in named if shot.entry.video not in failures]
+    usable = [
+        (shot.name, span, file, texts[shot.entry.caption])
+        for shot, span, file in named
+        if shot.entry.video not in failures
+    ]
     report(problems, len(usable), config.data, accelerator.print)
-    prepared = CachedClips(usable, texts[""], dit.text_len)
+    files = (
+        [Span(cache.hash_of(video), 0, end) for video, end in long_enough(found, scenes, config)]
+        if config.old_shots
+        else []
+    )
+    prepared = CachedClips(usable, files, texts[""], dit.text_len)
     if prepared.empty_text.shape[1] != dit.text_dim:
         raise SaberError("text_encoder does not belong to base. Give the one that base was trained with.")
     return prepared

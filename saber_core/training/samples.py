@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -35,13 +35,33 @@ class Clip:
         return rng.random() < config.start_frames
 
 
+class Span(NamedTuple):
+    """Seconds of the file with this hash."""
+
+    file: str
+    start: float
+    end: float
+
+    def overlaps(self, other: "Span") -> bool:
+        return self.file == other.file and max(self.start, other.start) < min(self.end, other.end)
+
+
+class Source(NamedTuple):
+    key: str
+    """A hash of the clip with its caption."""
+    name: str
+    span: Span
+
+
 class Clips(Protocol):
     """Video-text pairs."""
 
     shapes: list[LatentShape]
     empty_text: Tensor
-    names: list[tuple[str, str]]
-    """Each clip's hash, which covers its caption, and its name. Empty for clips that are made up as they are needed."""
+    sources: list[Source]
+    """Of each clip. Empty for clips that are made up as they are needed."""
+    files: list[Span]
+    """The videos that are long enough to be one clip each, in the index's order, as they were for a run of format 1."""
 
     def load(self, index: int) -> Clip:
         """Runs in a loader worker."""

@@ -1,7 +1,8 @@
 """From a user's footage to the shots and clips that training uses. `train` and `preview` both go by this."""
 
+from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,20 +15,35 @@ from ..errors import SaberError
 from ..model.geometry import whole_length
 from ..references.files import read_picture
 from ..references.painted import reference_size
-from .cache import Cache
+from .cache import Notes
 from .config import TrainConfig
 from .index import Entry, Problem, is_still, read_index
 from .scenes import Scene, find_scenes
-from .video import Framing, bucket, read_clips, read_still, tick_at
+from .video import Framing, bucket, rate_for, read_clips, read_still, tick_at
+
+Scanned = dict[Path, list[Scene] | str]
+"""Each file's scenes, or the reason why it cannot be used."""
+NOT_ITS_OWN = (
+    "it shares one caption with other shots. Run `saber caption` to give each its own, or add --share-captions if "
+    "that caption is true of them all."
+)
+SLIVER = 0.02
+"""Seconds. A row's rounded times may reach this far into the next shot."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shot:
     entry: Entry
     name: str
     framing: Framing
     clips: Sequence[range]
     """Each one's frames, counted at the model's rate from the start of the file."""
+    start: float = 0.0
+    end: float = 0.0
+
+    def overlaps(self, other: "Shot") -> bool:
+        """For one of the same file."""
+        return self.clips[0].start < other.clips[-1].stop and other.clips[0].start < self.clips[-1].stop
 
 
 @dataclass
@@ -43,10 +59,9 @@ def entries_of(config: TrainConfig, show: Callable[[str], None] = print) -> list
     return read_index(Path(config.data), Path(config.out or "."), root, show)
 
 
-def scan(videos: Sequence[Path], cache: Cache, workers: int, quiet: bool = False) -> dict[Path, list[Scene] | str]:
-    """Each file's scenes, or the reason why it cannot be used."""
-    with ThreadPoolExecutor(max(1, workers)) as pool:
-        results = pool.map(partial(_scenes, cache=cache), videos)
+def scan(videos: Sequence[Path], notes: Notes, config: TrainConfig, quiet: bool = False) -> Scanned:
+    with ThreadPoolExecutor(max(1, config.workers)) as pool:
+        results = pool.map(partial(_scenes, notes=notes, old_shots=config.old_shots), videos)
         return dict(zip(videos, tqdm(results, "finding shots", len(videos), delay=1, disable=quiet), strict=True))
 
 
@@ -54,17 +69,42 @@ def videos_in(found: Sequence[Entry | Problem]) -> list[Path]:
     return list(dict.fromkeys(item.video for item in found if isinstance(item, Entry)))
 
 
-def plan(found: Sequence[Entry | Problem], scenes: dict[Path, list[Scene] | str], config: TrainConfig) -> Footage:
-    footage = Footage(problems=[item for item in found if isinstance(item, Problem)])
+def plan(
+    found: Sequence[Entry | Problem], scenes: Scanned, config: TrainConfig, share_captions: bool = False
+) -> Footage:
+    """An entry that spans several shots has no caption for any one of them, unless captions are to be shared."""
+    footage, edited = Footage(), []
     footage.seconds = sum(scanned[-1].end for scanned in scenes.values() if not isinstance(scanned, str))
     for entry in (item for item in found if isinstance(item, Entry)):
-        if isinstance(scanned := scenes[entry.video], str):
-            footage.problems.append(Problem(entry.name, scanned))
-        elif is_still(entry.video):
-            footage.shots.append(Shot(entry, entry.name, _framing(scanned[0], config), [range(1)]))
+        try:
+            shots = _shots_of(entry, scenes[entry.video], config)
+        except SaberError as error:
+            footage.problems.append(Problem(entry.name, str(error)))
         else:
-            _add_shots(footage, entry, scanned, config)
+            footage.shots += shots
+            edited += shots if len(shots) > 1 else []
+
+    shared = set(edited)
+    own = by_video([shot for shot in footage.shots if shot not in shared])
+    lacking = [
+        shot for shot in edited if config.old_shots or not any(map(shot.overlaps, own.get(shot.entry.video, ())))
+    ]
+    if share_captions or config.old_shots:
+        shared -= set(lacking)
+    else:
+        footage.problems += [Problem(shot.name, NOT_ITS_OWN) for shot in lacking]
+    footage.shots = [shot for shot in footage.shots if shot not in shared]
+    footage.problems[:0] = [item for item in found if isinstance(item, Problem) and not _is_made_up_for(item, own)]
     return footage
+
+
+def long_enough(found: Sequence[Entry | Problem], scenes: Scanned, config: TrainConfig) -> list[tuple[Path, float]]:
+    """Each entry's video file that holds a clip, cuts or no cuts, with its length."""
+    videos = [item.video for item in found if isinstance(item, Entry) and item.video.is_file()]
+    ends = [
+        (video, own[-1].end) for video in videos if not isinstance(own := scenes[video], str) and not is_still(video)
+    ]
+    return [(video, end) for video, end in ends if _clips(range(tick_at(end, config.fps)), config)]
 
 
 def by_video(shots: Sequence[Shot]) -> dict[Path, list[Shot]]:
@@ -83,9 +123,10 @@ def read_frames(
     return read_clips(video, clips, fps)
 
 
-def _scenes(video: Path, cache: Cache) -> list[Scene] | str:
+def _scenes(video: Path, notes: Notes, old_shots: bool) -> list[Scene] | str:
     try:
-        return cache.scenes_of(video, _whole_picture if is_still(video) else find_scenes)
+        find = _whole_picture if is_still(video) else partial(find_scenes, old_shots=old_shots)
+        return notes.scenes_of(video, find, old_shots)
     except SaberError as error:
         return str(error)
     except PermissionError as error:
@@ -97,21 +138,49 @@ def _whole_picture(path: Path) -> list[Scene]:
     return [Scene(0, 0, (0, 0, *reference_size(path)), 1, sideways=False)]
 
 
-def _add_shots(footage: Footage, entry: Entry, scenes: Sequence[Scene], config: TrainConfig) -> None:
-    needed, shots, longest = min(config.min_frames, config.frames), [], 0
-    for scene in scenes:
-        start, end = max(scene.start, entry.start), min(scene.end, entry.end)
-        ticks = range(tick_at(start, config.fps), tick_at(end, config.fps))
-        parts = [ticks[first : first + config.frames] for first in range(0, len(ticks), config.frames)]
-        longest = max(longest, len(ticks))
-        if clips := [part[: whole_length(len(part))] for part in parts if whole_length(len(part)) >= needed]:
-            shots.append(Shot(entry, f"{entry.name}, {start:.1f}-{end:.1f} s", _framing(scene, config), clips))
-    footage.shots += shots
+def _shots_of(entry: Entry, scenes: list[Scene] | str, config: TrainConfig) -> list[Shot]:
+    """Raises if there are none."""
+    if isinstance(scenes, str):
+        raise SaberError(scenes)
+    if is_still(entry.video):
+        return [Shot(entry, entry.name, _framing(scenes[0], config), [range(1)])]
     if entry.start >= scenes[-1].end:
-        footage.problems.append(Problem(entry.name, f"start is after its end, at {scenes[-1].end:.1f} s."))
-    elif not shots:
-        reason = f"too short: its longest shot has {longest} frames at {config.fps:g} fps, and min_frames is {needed}."
-        footage.problems.append(Problem(entry.name, reason))
+        raise SaberError(f"start is after its end, at {scenes[-1].end:.1f} s.")
+    shots, lengths, fps = [], [], rate_for(entry.video, config.fps)
+    for scene in scenes[bisect(scenes, entry.start, key=lambda scene: scene.end) :]:
+        start, end = max(scene.start, entry.start), min(scene.end, entry.end)
+        if start >= entry.end:
+            break
+        if not scene.is_black and end - start > SLIVER:
+            ticks = range(tick_at(start, fps), tick_at(end, fps))
+            lengths.append(len(ticks))
+            if clips := _clips(ticks, config):
+                shots.append(
+                    Shot(entry, f"{entry.name}, {start:.1f}-{end:.1f} s", _framing(scene, config), clips, start, end)
+                )
+    if not lengths:
+        raise SaberError("it is black.")
+    if not shots:
+        needed = min(config.min_frames, config.frames)
+        raise SaberError(
+            f"too short: its longest shot has {max(lengths)} frames at {fps:g} fps, and min_frames is {needed}."
+        )
+    return shots
+
+
+def _clips(ticks: range, config: TrainConfig) -> list[range]:
+    parts = [ticks[first : first + config.frames] for first in range(0, len(ticks), config.frames)]
+    clips = [part[: whole_length(len(part))] for part in parts]
+    return [clip for clip in clips if len(clip) >= min(config.min_frames, config.frames)]
+
+
+def _is_made_up_for(problem: Problem, captioned: Mapping[Path, Sequence[Shot]]) -> bool:
+    """Whether it is a row with an empty caption, for footage that another row has a caption for."""
+    entry = problem.entry
+    return entry is not None and any(
+        shot.start < entry.end and (not entry.start or shot.end > entry.start + SLIVER)
+        for shot in captioned.get(entry.video, ())
+    )
 
 
 def _framing(scene: Scene, config: TrainConfig) -> Framing:
@@ -121,4 +190,4 @@ def _framing(scene: Scene, config: TrainConfig) -> Framing:
     shape = across / down / scene.pixel_aspect
     used = max(1, min(width, round(height * shape))), max(1, min(height, round(width / shape)))
     box = left + (width - used[0]) // 2, top + (height - used[1]) // 2, *used
-    return Framing(box, (down, across) if scene.sideways else (across, down))
+    return Framing(box, (down, across) if scene.sideways else (across, down), scene.interlaced)

@@ -8,7 +8,7 @@ import os
 import shutil
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,9 @@ from torch.optim import Optimizer
 
 from ..errors import SaberError
 from ..files import atomic
-from .config import FIELDS
+from .config import FIELDS, TrainConfig
 
-FORMAT = 2
+FORMAT = 3
 ADDED_IN_FORMAT_2 = ("mirror", "start_frames", "fp8_base")
 RESULT = "saber.safetensors"
 RECORD = "run.json"
@@ -46,6 +46,10 @@ class RunRecord:
     """Each clip's name by its hash. Format 1 has none."""
     held_out: list[str] | None = None
     """Those clips' hashes."""
+    footage: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """Each clip's file hash, start and end, by its own hash. Format 3 adds this and what follows."""
+    held_footage: Sequence[Sequence[Any]] | None = None
+    old_shots: bool = True
 
     def changes_from(self, saved: "RunRecord") -> list[str]:
         """In words."""
@@ -57,15 +61,21 @@ class RunRecord:
         if saved.clips is None:
             return [*said, "The save lists no clips, and the footage is now split into shots."] if self.clips else said
         now = self.clips or {}
+        added, removed = now.keys() - saved.clips.keys(), saved.clips.keys() - now.keys()
+        # The same footage under another hash has another caption. Format 2 knows footage only by its name.
+        after = {key: tuple(self.footage[key]) if saved.footage else now[key] for key in added}
+        before = {key: tuple(saved.footage[key]) if saved.footage else saved.clips[key] for key in removed}
+        same = set(after.values()).intersection(before.values())
         groups = {
-            "added": [name for key, name in now.items() if key not in saved.clips],
-            "removed": [name for key, name in saved.clips.items() if key not in now],
+            "caption changed": [name for key, name in now.items() if after.get(key) in same],
+            "added": [name for key, name in now.items() if key in added and after[key] not in same],
+            "removed": [name for key, name in saved.clips.items() if key in removed and before[key] not in same],
             "renamed": [
                 f"{saved.clips[key]} to {name}" for key, name in now.items() if saved.clips.get(key, name) != name
             ],
         }
         listed = {how: "; ".join(names[:5]) + ("; and more" if names[5:] else "") for how, names in groups.items()}
-        return said + [f"{len(names)} clip(s) {how}: {listed[how]}." for how, names in groups.items() if names]
+        return said + [f"{len(names)} clip(s), {how}: {listed[how]}." for how, names in groups.items() if names]
 
 
 def check_resumable(out: Path, settings: Mapping[str, Any]) -> RunRecord:
@@ -93,6 +103,12 @@ def check_resumable(out: Path, settings: Mapping[str, Any]) -> RunRecord:
             "--out. A new run can start from this one's result with --adapter or --base."
         )
     return record
+
+
+def as_resumed(config: TrainConfig) -> TrainConfig:
+    """A run that began before format 3 keeps the clips that it had."""
+    out = Path(config.out)
+    return replace(config, old_shots=True) if saves_in(out) and check_resumable(out, {}).old_shots else config
 
 
 def _damaged(path: Path, error: BaseException) -> SaberError:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from ..errors import SaberError
 from ..model.geometry import TOKEN
 from ..recent import Recent
 from ..references.files import read_picture
+from . import sequences
 from .config import TrainConfig
 
 ASPECTS = (1.0, 4 / 3, 16 / 9, 7 / 3)
@@ -35,6 +37,7 @@ class Framing(NamedTuple):
 
     box: Box
     size: tuple[int, int]
+    deinterlaced: bool = False
 
 
 class TimedFrame(NamedTuple):
@@ -59,6 +62,9 @@ def bucket(aspect: float, config: TrainConfig) -> tuple[int, int]:
 @contextmanager
 def decoding(path: Path) -> Iterator[Iterator[TimedFrame]]:
     """The frames, each with the seconds in which it is on show. Timestamps keep the speed of variable-rate footage."""
+    if path.is_dir():
+        yield _timed(map(_frame_from, sequences.frames_in(path)), sequences.RATE, 1)
+        return
     try:
         # A file object, so that FFmpeg never reads a name as a URL or a pattern.
         with path.open("rb") as file, av.open(file, "r") as container:
@@ -72,6 +78,11 @@ def decoding(path: Path) -> Iterator[Iterator[TimedFrame]]:
         raise SaberError(f"it cannot be decoded ({error.strerror}). Export it again.") from error
 
 
+def rate_for(path: Path, fps: float) -> float:
+    """The rate at which its frames are taken."""
+    return sequences.RATE if path.is_dir() else fps
+
+
 def tick_at(seconds: float, fps: float) -> int:
     """The first frame at the model's rate that is not before this time."""
     return math.ceil((seconds - SLACK) * fps)
@@ -81,12 +92,13 @@ def read_clips(
     path: Path, clips: Sequence[tuple[Sequence[int], Framing]], fps: float
 ) -> Iterator[tuple[int, np.ndarray]]:
     """In one pass, each clip's number and `[T, H, W, 3]` uint8 frames, as soon as it is whole. Its ticks rise."""
-    starting = defaultdict(list)
+    fps, starting = rate_for(path, fps), defaultdict(list)
     for number, (ticks, _) in enumerate(clips):
         starting[ticks[0]].append(number)
     begun: dict[int, list[np.ndarray]] = {}
     with decoding(path) as frames:
-        for frame, start, end, _ in frames:
+        is_combed = any(framing.deinterlaced for _, framing in clips)
+        for frame, start, end, _ in _deinterlaced(frames) if is_combed else frames:
             for tick in range(tick_at(start, fps), tick_at(end, fps)):
                 begun |= {number: [] for number in starting.pop(tick, ())}
                 for number, taken in list(begun.items()):
@@ -102,24 +114,53 @@ def read_clips(
 
 def read_still(path: Path, size: tuple[int, int]) -> np.ndarray:
     """`[1, H, W, 3]` uint8. What is transparent is white."""
-    picture = read_picture(path, max_pixels=9 * math.prod(size))[0].convert("RGBA")
-    flat = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")
-    return np.array(ImageOps.fit(flat, size, Image.Resampling.LANCZOS))[None]
+    return np.array(ImageOps.fit(_flat(path, 9 * math.prod(size)), size, Image.Resampling.LANCZOS))[None]
+
+
+def _flat(path: Path, max_pixels: int | None) -> Image.Image:
+    picture = read_picture(path, max_pixels)[0].convert("RGBA")
+    return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")
+
+
+def _frame_from(path: Path) -> av.VideoFrame:
+    return av.VideoFrame.from_ndarray(np.array(_flat(path, None)), "rgb24")
+
+
+def _deinterlaced(frames: Iterator[TimedFrame]) -> Iterator[TimedFrame]:
+    """FFmpeg's bwdif answers for a frame only once it has the next, or knows that there is none."""
+    for _, alike in groupby(frames, key=kind_of):
+        previous = next(alike)
+        graph = _graph(previous.frame, [("bwdif", "mode=send_frame:deint=interlaced")])
+        graph.vpush(previous.frame)
+        for timed in chain(alike, [None]):
+            graph.vpush(timed and timed.frame)
+            yield previous._replace(frame=graph.vpull())
+            previous = timed or previous
+
+
+def kind_of(timed: TimedFrame) -> tuple[int, int, str]:
+    """A filter takes frames of one kind."""
+    return timed.frame.width, timed.frame.height, timed.frame.format.name
 
 
 def filtering(like: av.VideoFrame, *filters: tuple[str, str]) -> Callable[[av.VideoFrame], av.VideoFrame]:
     """FFmpeg's filters, by name and arguments, as a function of frames `like` this one."""
-    graph = Graph()
-    colour = f"colorspace={int(like.colorspace)}:range={int(like.color_range)}"
-    source = f"video_size={like.width}x{like.height}:pix_fmt={like.format.name}:time_base=1/1000:{colour}"
-    nodes = [graph.add("buffer", source), *(graph.add(*step) for step in filters), graph.add("buffersink")]
-    graph.link_nodes(*nodes).configure()
+    graph = _graph(like, filters)
 
     def apply(frame: av.VideoFrame) -> av.VideoFrame:
         graph.vpush(frame)
         return graph.vpull()
 
     return apply
+
+
+def _graph(like: av.VideoFrame, filters: Sequence[tuple[str, str]]) -> Graph:
+    graph = Graph()
+    colour = f"colorspace={int(like.colorspace)}:range={int(like.color_range)}"
+    source = f"video_size={like.width}x{like.height}:pix_fmt={like.format.name}:time_base=1/1000:{colour}"
+    nodes = [graph.add("buffer", source), *(graph.add(*step) for step in filters), graph.add("buffersink")]
+    graph.link_nodes(*nodes).configure()
+    return graph
 
 
 _converters: Recent[Callable[[av.VideoFrame], av.VideoFrame]] = Recent(8)

@@ -1,6 +1,10 @@
 """Small video files for the trainer's tests."""
 
 import argparse
+import os
+import socket
+import subprocess
+import sys
 import tempfile
 from dataclasses import replace
 from fractions import Fraction
@@ -11,9 +15,14 @@ import numpy as np
 from saber_r2v.saber_core.commands import train as train_command
 from saber_r2v.saber_core.commands.training_flags import config_from
 from saber_r2v.saber_core.demo.build.clips import UNSEEN, draw_animation
+from saber_r2v.saber_core.launch.paths import PACK
 from saber_r2v.saber_core.training import shots
 from saber_r2v.saber_core.training.cache import Cache
 from saber_r2v.saber_core.training.index import Entry, read_index
+
+CAPTION_MODEL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
+DARKEST = 32
+"""Above what counts as black."""
 
 
 def write_video(path, frames, fps=16, codec="libx264", rotation=0, times=None):
@@ -37,7 +46,7 @@ def write_video(path, frames, fps=16, codec="libx264", rotation=0, times=None):
 def clock(count, width=64, height=48, step=4):
     """Frames whose grey level tells their number."""
     return np.broadcast_to(
-        (np.arange(count) * step % 256).astype(np.uint8)[:, None, None, None], (count, height, width, 3)
+        ((DARKEST + np.arange(count) * step) % 256).astype(np.uint8)[:, None, None, None], (count, height, width, 3)
     )
 
 
@@ -48,6 +57,25 @@ def write_clips(folder, count, side=64, frames=9, tint=(1, 1, 1)):
         write_video(folder / f"{number}.mp4", video.astype(np.uint8))
         (folder / f"{number}.txt").write_text(f"a {animation.actors[0].subject.colour} subject {animation.motion}")
     return folder
+
+
+def write_edit(path, count):
+    """Shots of nine frames, each in another colour."""
+    colours = np.array([(200, 40, 40), (40, 60, 220), (60, 200, 60)][:count], np.uint8)
+    write_video(path, np.broadcast_to(colours.repeat(9, axis=0)[:, None, None], (9 * count, 48, 64, 3)))
+
+
+def launched(words, count, **options):
+    """A command in one or two processes, as a launcher starts it."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        world = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
+    world |= {"LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    ranks = [world | {"RANK": rank, "LOCAL_RANK": rank} for rank in "01"] if count == 2 else [{}]
+    options |= {"cwd": PACK, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return [
+        subprocess.Popen([sys.executable, "-m", "saber_core", *words], env=os.environ | own, **options) for own in ranks
+    ]
 
 
 def flags(**settings):
@@ -86,7 +114,12 @@ def shots_in(data, config, root=None):
     """As the commands find them."""
     with tempfile.TemporaryDirectory() as cache:
         found = [Entry(data.name, data, "a clip")] if is_footage(data) else read_index(data, root=root)
-        return shots.plan(found, shots.scan(shots.videos_in(found), Cache(replace(config, cache=cache)), 1), config)
+        return shots.plan(
+            found,
+            shots.scan(shots.videos_in(found), Cache(replace(config, cache=cache)), config),
+            config,
+            config.share_captions,
+        )
 
 
 def is_footage(path):

@@ -21,7 +21,7 @@ from saber_r2v.saber_core.training.index import Entry, Problem, read_index
 from saber_r2v.saber_core.training.samples import draw_sample
 from saber_r2v.saber_core.training.video import bucket
 from support import footage
-from support.footage import clock, read_clip, write_video
+from support.footage import DARKEST, clock, read_clip, write_video
 
 SMALL = TrainConfig(width=64, height=48, frames=9, min_frames=5)
 CAPTION = "un café, s'il vous plaît 猫"
@@ -41,15 +41,15 @@ def problems(data):
      ("100%d:猫.mkv", "libx264", 16)],
 )  # fmt: skip
 def test_any_container_and_rate_plays_at_the_models_rate(tmp_path, name, codec, fps):
-    write_video(tmp_path / name, clock(40, step=6), fps, codec)
+    write_video(tmp_path / name, clock(37, step=6), fps, codec)
     levels = read_clip(tmp_path / name, SMALL).mean(axis=(1, 2, 3))
-    assert levels == pytest.approx([6 * (tick * fps // 16) for tick in range(9)], abs=2.9)
+    assert levels == pytest.approx([DARKEST + 6 * (tick * fps // 16) for tick in range(9)], abs=2.9)
 
 
 def test_variable_frame_rate_keeps_real_time(tmp_path):
     write_video(tmp_path / "a.mkv", clock(4, step=60), times=[0, 250, 312, 500])
     levels = read_clip(tmp_path / "a.mkv", SMALL).mean(axis=(1, 2, 3))
-    assert (levels / 60).round().tolist() == [0, 0, 0, 0, 1, 2, 2, 2, 3]
+    assert ((levels - DARKEST) / 60).round().tolist() == [0, 0, 0, 0, 1, 2, 2, 2, 3]
 
 
 @pytest.mark.parametrize("rotation", [90, -90, 180])
@@ -143,6 +143,9 @@ def test_the_cache_notices_a_changed_clip_caption_size_or_encoder(models, tmp_pa
     for file in cache.glob("*/*.safetensors"):
         os.truncate(file, file.stat().st_size - 9)
     assert written() == {"clips": 2, "texts": 3}
+    for file in cache.glob("clips/*.safetensors"):
+        file.write_bytes(file.read_bytes()[:-900] + bytes(900))
+    assert written() == {"clips": 2}, "damaged bytes behind a sound header"
 
 
 def test_captions_and_references_are_each_dropped_a_tenth_of_the_time():

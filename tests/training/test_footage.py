@@ -61,7 +61,7 @@ def test_a_file_is_split_at_its_cuts_into_clips_without_its_bars(tmp_path):
     write_video(
         tmp_path / "a.mp4", barred(np.concatenate([flat(c, n) for c, n in zip(COLOURS, (24, 3, 9), strict=True)]))
     )
-    found = shots_in(tmp_path / "a.mp4", SMALL)
+    found = shots_in(tmp_path / "a.mp4", replace(SMALL, share_captions=True))
     assert [shot.clips for shot in found.shots] == [[range(9), range(9, 18), range(18, 23)], [range(27, 36)]]
     clips = [(ticks, shot.framing) for shot in found.shots for ticks in shot.clips]
     for number, frames in shots.read_frames(tmp_path / "a.mp4", clips, 16):
@@ -135,17 +135,16 @@ def test_mirroring_is_a_setting(mirror, share):
     )
 
 
-def test_from_untidy_footage_to_an_adapter_that_learns_and_loads(models, tmp_path, capsys, monkeypatch):
+@pytest.mark.slow
+def test_from_uncaptioned_edited_footage_to_an_adapter_that_learns_and_loads(models, tmp_path, capsys, monkeypatch):
     """The documented commands, on a new kind of subject: the demo's world in red light."""
     data, out = tmp_path / "data", tmp_path / "run"
     takes = [draw_animation(np.random.default_rng([UNSEEN, number, 99]), 64) for number in range(16)]
     videos = [
         (np.stack([take.render(t) for t in np.linspace(0, 1, 9)]) * (1, 0.3, 0.3)).astype(np.uint8) for take in takes
     ]
-    write_video(data / "reel.mp4", barred(np.concatenate(videos[:8])))
-    rows = [f"reel.mp4,a subject {take.motion},{9 * n / 16},{9 * (n + 1) / 16}" for n, take in enumerate(takes[:8])]
-    (data / "metadata.csv").write_text("\n".join(["video,caption,start,end", *rows]))
-    for number in range(8, 16):
+    write_video(data / "reel.mp4", barred(np.concatenate(videos[:3])))
+    for number in range(3, 16):
         write_video(data / f"more/{number}.MOV", videos[number])
         (data / f"more/{number}.txt").write_text(f"a <glowing> gadget {takes[number].motion}, cinematic")
     Image.fromarray(videos[0][0]).save(data / "still.jpg")
@@ -156,6 +155,9 @@ def test_from_untidy_footage_to_an_adapter_that_learns_and_loads(models, tmp_pat
         f"id,prompt,references\nbot,a robot moving up,{PACK}/samples/saber_robot_front.png"
     )
     flags = footage.flags(base="demo", data=data, out=out, width=64, height=64, frames=9, workers=0, held_out=4)
+
+    assert main(["caption", *footage.flags(data=data, model=footage.CAPTION_MODEL, min_frames=5)]) == 0
+    assert "3 shot(s) captioned" in capsys.readouterr().out
 
     monkeypatch.setattr(overview, "SHOTS_ON_A_PAGE", 10)
     assert main(["preview", *flags]) == 0

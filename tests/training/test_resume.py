@@ -5,14 +5,16 @@ import os
 import resource
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 
+from saber_r2v.saber_core.commands import training_flags
+from saber_r2v.saber_core.demo.assets import MODEL
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.files import content_hash
 from saber_r2v.saber_core.launch.paths import PACK
@@ -33,18 +35,8 @@ def data(tmp_path_factory):
     return folder
 
 
-def command(settings, **options):
-    words = [sys.executable, "-m", "saber_core", "train", *footage.flags(**settings)]
-    return subprocess.Popen(words, cwd=PACK, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
-
-
 def launched(settings, count, **options):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        world = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
-    world |= {"LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
-    ranks = [world | {"RANK": rank, "LOCAL_RANK": rank} for rank in "01"] if count == 2 else [{}]
-    return [command(settings, env=os.environ | variables, **options) for variables in ranks]
+    return footage.launched(["train", *footage.flags(**settings)], count, **options)
 
 
 def largest_gap(first, second):
@@ -125,6 +117,52 @@ def test_a_run_resumes_with_another_rate_and_other_clips_and_says_what_changed(m
     for part in ("learning_rate was 0.01, and is 0.001", "added: new.mp4", f"removed: {gone}.mp4", "s to moved.mp4"):
         assert part in said
     assert check_resumable(tmp_path / "run", {}).held_out == before.held_out
+
+
+def held_out_names(out):
+    record = check_resumable(out, {})
+    return {record.clips[key].split(",")[0] for key in record.held_out}
+
+
+def test_held_out_footage_stays_out_whatever_its_caption_or_windows(models, tmp_path, capsys):
+    data = footage.write_clips(tmp_path / "data", 4)
+    settings = footage.tiny(models, data, tmp_path / "run", held_out=1)
+    footage.train(settings)
+    (held,) = held_out_names(tmp_path / "run")
+    (data / held).with_suffix(".txt").write_text("a green subject moving up, on night")
+    footage.train(settings | {"steps": 3})
+    said = capsys.readouterr().out
+    assert f"1 clip(s), caption changed: {held}" in said and "added" not in said
+    assert held_out_names(tmp_path / "run") == {held}
+    (data / "metadata.csv").write_text(f"video,caption,start\n{held},a cat,0.1\n")
+    footage.train(settings | {"steps": 4})
+    assert held_out_names(tmp_path / "run") == {"metadata.csv"}
+
+
+def test_a_run_of_format_2_resumes_on_the_demo_and_the_clips_that_it_had(tmp_path, capsys):
+    """Its footage is an edited file with one caption, and its state is what 0.2.0 saved after two steps."""
+    shutil.unpack_archive(PACK / "tests/format2/run.zip", tmp_path)
+    before = check_resumable(tmp_path / "run", {})
+    sizes = {"width": 48, "height": 48, "frames": 9, "rank": 1, "batch_size": 2, "workers": 0, "held_out": 1}
+    for steps in (3, 4):
+        footage.train({"base": "demo", "data": tmp_path / "data", "out": tmp_path / "run", "steps": steps, **sizes})
+        after = check_resumable(tmp_path / "run", {})
+        assert (after.step, after.clips, after.held_out) == (steps, before.clips, before.held_out)
+    assert len(before.clips) == 3 and "clip(s)," not in capsys.readouterr().out
+
+
+def test_a_run_on_the_demo_survives_a_change_of_the_demo(data, tmp_path, monkeypatch):
+    settings = {"base": "demo", "data": data, "out": tmp_path / "run", "steps": 1, "rank": 1, "workers": 0}
+    settings |= {"width": 48, "height": 48, "frames": 5, "batch_size": 1}
+    footage.train(settings)
+    weights = load_file(MODEL)
+    weights["head.head.bias"] += 1
+    save_file(weights, tmp_path / "next.safetensors", safe_open(MODEL, "pt").metadata())
+    monkeypatch.setitem(training_flags.DEMO_FILES, "base", tmp_path / "next.safetensors")
+    footage.train(settings | {"steps": 2})
+    (tmp_path / "run/demo-base.safetensors").unlink()
+    with pytest.raises(SaberError, match="git show"):
+        footage.train(settings | {"steps": 3})
 
 
 @pytest.mark.parametrize("file", ["run.json", ".metadata", "*.distcp"])

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from ...model.geometry import STRIDE, latent_shape
-from ...training.samples import Clip
+from ...training.samples import Clip, Source, Span
 from .. import text
 from ..grammar import MOTIONS, Mention, Prompt
 from ..stage import IN_A_SCENE, PALETTE
@@ -128,7 +128,8 @@ class ProceduralClips:
         self.side, self.frames, self.codec = side, frames, codec
         self.shapes = [latent_shape(side, side, frames)] * count
         self.empty_text = text.embed(Prompt([]))
-        self.names: list[tuple[str, str]] = []
+        self.sources: list[Source] = []
+        self.files: list[Span] = []
 
     def load(self, index: int) -> Clip:
         rng = np.random.default_rng([TRAINING, index])
