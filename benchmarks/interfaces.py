@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import shutil
 import signal
@@ -29,7 +30,8 @@ from ..saber_core.launch.paths import PACK
 from ..saber_core.model.family import MAX_REFERENCES
 from .trials import row
 
-PARTS = ("photos", "cast", "batches", "footage")
+PARTS = ("photos", "cast", "batches", "footage", "captions")
+SMALL_CAPTIONER = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 
 
 def seconds(work: Callable[[], Any]) -> str:
@@ -114,24 +116,50 @@ def jobs(server: launch.Server, folder: Path, count: int) -> list[str]:
     return [generate(), generate(), saber("evaluate", table, out, *scoring)]
 
 
-def footage(folder: Path, minutes: int) -> list[str]:
-    """One file at 320x180 and 24 fps, with a cut every ten seconds, cached at 96x96 for the demo."""
-    data = folder / f"footage{minutes}"
+def reel(data: Path, minutes: int, shot_seconds: int) -> Path:
+    """A folder with one file at 320x180 and 24 fps."""
     data.mkdir()
-    (data / "reel.txt").write_text("a cat moving left", encoding="utf-8")
     shots = [np.array(Image.open(path).resize((560, 180))) for path in sorted(PACK.glob("samples/*.jpg"))]
     with av.open(str(data / "reel.mp4"), "w") as file:
         stream = file.add_stream("h264", 24, {"preset": "ultrafast"}, width=320, height=180)
         for number in range(minutes * 60 * 24):
-            shot, left = divmod(number, 240)
+            shot, left = number // (24 * shot_seconds), abs(number % 480 - 240)
             file.mux(
                 stream.encode(
                     av.VideoFrame.from_ndarray(shots[shot % len(shots)][:, left : left + 320].copy(), "rgb24")
                 )
             )
         file.mux(stream.encode())
-    flags = ["--base", "demo", "--data", data, "--out", folder / f"run{minutes}", "--width", 96, "--height", 96]
+    return data
+
+
+def footage(folder: Path, minutes: int) -> list[str]:
+    """With a cut every ten seconds, cached at 96x96 for the demo."""
+    data = reel(folder / f"footage{minutes}", minutes, shot_seconds=10)
+    (data / "reel.txt").write_text("a cat moving left", encoding="utf-8")
+    flags = [
+        "--base=demo",
+        "--data",
+        data,
+        "--out",
+        folder / f"run{minutes}",
+        "--width=96",
+        "--height=96",
+        "--share-captions",
+    ]
     return [saber("preview", *flags), *(saber("train", *flags, "--steps", 0) for _ in range(2))]
+
+
+def captions(folder: Path, minutes: int) -> list[str]:
+    """With a cut only every two minutes, so that there is much to decode for each caption."""
+    data = reel(folder / f"uncaptioned{minutes}", minutes, shot_seconds=120)
+    words = [sys.executable, "-m", "saber_core", "caption", f"--data={data}", f"--model={SMALL_CAPTIONER}"]
+    started = time.perf_counter()
+    with subprocess.Popen(words, cwd=PACK, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as command:
+        assert command.stdout
+        share = re.findall(r"(\d+%) of the time", command.stdout.read())[0]
+        peak = os.wait4(command.pid, 0)[2].ru_maxrss * 1024
+    return [f"{time.perf_counter() - started:.0f} s", share, f"{peak / 1e9:.2f} GB"]
 
 
 def table(names: list[str], usual: list[str], tenfold: list[str]) -> None:
@@ -159,3 +187,6 @@ def main(words: list[str]) -> None:
         if "footage" in parts:
             names = ["`preview`, 6 and 60 minutes", "`train --steps 0`", "the same again, all cached"]
             table(names, footage(folder, 6), footage(folder, 60))
+        if "captions" in parts:
+            names = ["`caption`, 6 and 60 minutes", "the model's share of that time", "its peak memory"]
+            table(names, captions(folder, 6), captions(folder, 60))
