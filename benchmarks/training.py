@@ -35,6 +35,7 @@ from ..saber_core.training.network import TIMESTEPS
 from ..saber_core.training.objective import Objective
 from ..saber_core.training.optimizers import build_optimizers
 from ..saber_core.training.parallel import distribute, start_processes
+from ..saber_core.training.samples import Span
 from .graphs import HEIGHT, TEXT, WIDTH, dense_mask, vae_weights, wan_weights
 from .speed import GPU, timed
 from .trials import row
@@ -100,7 +101,7 @@ def cached_clip(folder: Path, frames: int) -> cache.CachedClips:
     jpegs = cache.pack_frames(np.stack([some_frame()] * frames))
     cache.write_clip(clip, torch.randn(16, *latent_shape(WIDTH, HEIGHT, frames)), jpegs)
     cache.write_text(text, torch.randn(60, 4096))
-    return cache.CachedClips([("clip", clip, text)], text, TEXT)
+    return cache.CachedClips([("clip", Span("clip", 0, 1), clip, text)], [], text, TEXT)
 
 
 def step_table(folder: Path, blocks: int, rounds: int) -> None:

@@ -42,6 +42,9 @@ class Formatted:
 class Grid(NamedTuple):
     header: Sequence[Any]
     records: Iterator[RawRow]
+    delimiter: str = ""
+    titles: int = 0
+    """The lines above a text file's header."""
 
 
 def delimited_grids(path: Path, text: str, is_header: IsHeader) -> list[Grid]:
@@ -51,7 +54,7 @@ def delimited_grids(path: Path, text: str, is_header: IsHeader) -> list[Grid]:
         top = (next(csv.reader([line[:10_000]], delimiter=delimiter), []) for line in lines[:MOST_TITLE_LINES])
         for index, cells in enumerate(top):
             if is_header(cells):
-                grids.append(Grid(cells, _records(path, lines, index, delimiter, len(cells))))
+                grids.append(Grid(cells, _records(path, lines, index, delimiter, len(cells)), delimiter, index))
             if is_header(cells) or not _is_title(cells):
                 break
     return sorted(grids, key=lambda grid: -len(grid.header))

@@ -141,7 +141,7 @@ def read_rows(path: Path, columns: Columns) -> list[Row]:
     """The table's records in order, without empty ones. Raises if the file as a whole cannot be read."""
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         grids = sheet_grids(path, columns.is_header)
-    elif (text := read_text(path)).lstrip().startswith("{") or path.suffix.lower() in (".jsonl", ".ndjson"):
+    elif is_json_lines(path, text := read_text(path)):
         return list(_json_rows(path, text, columns))
     else:
         grids = delimited_grids(path, text, columns.is_header)
@@ -149,6 +149,10 @@ def read_rows(path: Path, columns: Columns) -> list[Row]:
         wanted = ", ".join(" or ".join((name, *aliases)) for name, aliases in columns.required.items())
         raise SaberError(f"{path} does not begin with a header row. Its first row must name these columns: {wanted}.")
     return list(_grid_rows(path, grids[0], columns))
+
+
+def is_json_lines(path: Path, text: str) -> bool:
+    return text.lstrip().startswith("{") or path.suffix.lower() in (".jsonl", ".ndjson")
 
 
 def ignored_columns(rows: Iterable[Row]) -> list[str]:

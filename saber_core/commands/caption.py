@@ -1,9 +1,11 @@
 """`saber caption`: write a caption for each shot that has none of its own."""
 
 import argparse
+import os
 import time
 from pathlib import Path
 
+from accelerate import Accelerator
 from accelerate.utils import gather_object
 from tqdm import tqdm
 
@@ -17,7 +19,8 @@ from ..training.index import read_index
 from ..training.index_writer import IndexWriter
 from ..training.parallel import start_processes
 
-FRAME_SIZE = {"width": 640, "height": 368}
+WIDTH, HEIGHT = 640, 368
+"""The model is shown frames of about this area."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,15 +34,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not args.data.is_dir():
         raise SaberError(f"data: {args.data} is not a folder. Give the folder that holds the footage.")
-    config = TrainConfig(min_frames=args.min_frames, workers=args.workers, **FRAME_SIZE)
+    if not os.access(args.data, os.W_OK):
+        raise SaberError(
+            f"data: {args.data} is read-only, and the captions go there. Use a folder of links to its files."
+        )
+    config = TrainConfig(min_frames=args.min_frames, workers=args.workers, width=WIDTH, height=HEIGHT)
     started, accelerator = time.perf_counter(), start_processes("Captioning")
     rank, count, quiet = accelerator.process_index, accelerator.num_processes, not accelerator.is_main_process
     refusal = f"Another saber caption is working on {args.data}. Wait for it."
     with sole_holder(args.data / NOTES / f"caption{rank}.lock", 0, refusal):
         found = read_index(args.data, show=accelerator.print)
-        videos = [entry.video for entry in captioning.whole_files(found)]
-        if not videos:
+        if not found:
             raise SaberError(f"data: {args.data} holds no videos or pictures. Check the path.")
+        videos = list(dict.fromkeys(entry.video for entry in captioning.wanted(found)))
         scanned = shots.scan(videos[rank::count], Notes(args.data / NOTES), config, quiet)
         footage = captioning.uncaptioned(found, dict(gather_object(list(scanned.items()))), config)
         for problem in footage.problems:
@@ -48,30 +55,35 @@ def run(args: argparse.Namespace) -> int:
         # Neighbouring shots stay together, so that each process decodes few files.
         mine = footage.shots[len(footage.shots) * rank // count : len(footage.shots) * (rank + 1) // count]
         index = IndexWriter(args.data)
-        failures, model_seconds = (
-            _caption(mine, Captioner(args.model, accelerator.device), index, quiet) if mine else ([], 0.0)
-        )
+        failures, model_seconds = _caption(mine, args.model, accelerator, index)
         failures = gather_object(failures)
-    share = model_seconds / (time.perf_counter() - started)
-    done = f"{len(footage.shots) - len(failures)} shot(s) captioned, with {share:.0%} of the time in the model."
-    accelerator.print(
-        *failures, f"{done} Read and edit {index.path}." if footage.shots else "No shot needs a caption.", sep="\n"
-    )
+    if footage.shots:
+        done, share = len(footage.shots) - len(failures), model_seconds / (time.perf_counter() - started)
+        summary = f"{done} shot(s) captioned, with {share:.0%} of the time in the model. Read and edit {index.path}."
+        accelerator.print(*failures, summary, sep="\n")
+    else:
+        accelerator.print("No shot needs a caption.")
     accelerator.end_training()
     return 1 if failures else 0
 
 
-def _caption(todo: list[shots.Shot], model: Captioner, index: IndexWriter, quiet: bool) -> tuple[list[str], float]:
+def _caption(
+    todo: list[shots.Shot], name: str, accelerator: Accelerator, index: IndexWriter
+) -> tuple[list[str], float]:
     """Returns the failures, and the seconds that the model took."""
-    failures, seconds = [], 0.0
-    for shot, frames in tqdm(
-        captioning.with_frames(todo, TrainConfig.fps), "captioning", len(todo), disable=quiet, unit="shot"
-    ):
+    if not todo:
+        return [], 0.0
+    model, failures, seconds = Captioner(name, accelerator.device), [], 0.0
+    pictured = captioning.with_frames(todo, TrainConfig.fps)
+    for shot, frames in tqdm(pictured, "captioning", len(todo), disable=not accelerator.is_main_process, unit="shot"):
+        if isinstance(frames, str):
+            failures.append(f"Failed: {shot.name}: {frames}")
+            continue
         started = time.perf_counter()
-        caption = "" if isinstance(frames, str) else model.describe(frames)
+        caption = model.describe(frames)
         seconds += time.perf_counter() - started
         if caption:
             index.add(shot, caption)
         else:
-            failures.append(f"Failed: {shot.name}: {frames if isinstance(frames, str) else 'the model said nothing.'}")
+            failures.append(f"Failed: {shot.name}: the model said nothing.")
     return failures, seconds

@@ -22,9 +22,7 @@ def run(args: argparse.Namespace) -> int:
     sheet = out if out.suffix.lower() in (".png", ".jpg") else out / "preview.png"
     config = as_resumed(replace(config, out=str(sheet.parent)))
     found = shots.entries_of(config)
-    footage = shots.plan(
-        found, shots.scan(shots.videos_in(found), Cache(config), config), config, config.share_captions
-    )
+    footage = shots.plan(found, shots.scan(shots.videos_in(found), Cache(config), config), config)
     page = sheet.with_suffix(".html")
     drawn = overview.draw_shots(footage, config, page.with_suffix(""))
     report(footage.problems, sum(len(item.shot.clips) for item in drawn), config.data)

@@ -52,7 +52,7 @@ class Notes:
         """Of a file's bytes, or of a folder's frames, remembered between runs for as long as they are untouched."""
         files = sequences.frames_in(path) if path.is_dir() else [path]
         stats = [(str(file.resolve()), file.stat()) for file in files]
-        name = key(*(part for name, one in stats for part in (name, one.st_size, one.st_mtime_ns, one.st_ctime_ns)))
+        name = key(*(part for file, one in stats for part in (file, one.st_size, one.st_mtime_ns, one.st_ctime_ns)))
 
         def read() -> str:
             return digest(list(map(content_hash, files))) if path.is_dir() else content_hash(path)
@@ -86,9 +86,9 @@ class Cache(Notes):
             (self.folder / kind).mkdir(exist_ok=True)
 
     def clip_file(self, video_hash: str, ticks: range, framing: Framing, fps: float, vae_hash: str) -> Path:
-        name = key(
-            video_hash, ticks.start, ticks.stop, framing if framing.deinterlaced else framing[:2], float(fps), vae_hash
-        )
+        # Released runs know their clips by names that were made before a framing could be deinterlaced.
+        framed = framing if framing.deinterlaced else framing[:2]
+        name = key(video_hash, ticks.start, ticks.stop, framed, float(fps), vae_hash)
         return self.folder / "clips" / f"{name}.safetensors"
 
     def text_file(self, caption: str, encoder_hash: str) -> Path:

@@ -2,37 +2,52 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 
 from ..errors import SaberError
 from .captioner import FRAMES
 from .config import TrainConfig
-from .index import Entry, Problem
-from .shots import Footage, Scanned, Shot, by_video, plan, read_frames
-
-Item = TypeVar("Item")
+from .index import Entry, Problem, entries_in
+from .shots import Footage, Scanned, Shot, by_video, plan, read_frames, shots_of
 
 
-def whole_files(found: Sequence[Entry | Problem]) -> list[Entry]:
-    """An entry for all of each file, captioned or not."""
-    entries = [item if isinstance(item, Entry) else item.entry for item in found]
-    return list({entry.video: Entry(entry.video.name, entry.video, "") for entry in entries if entry}.values())
+def wanted(found: Sequence[Entry | Problem]) -> list[Entry]:
+    """All of each file, or only those parts that the index has a row with times and an empty caption for.
+
+    A file whose caption cannot be read is left alone, so that it does not end up with two.
+    """
+    unreadable = {item.video for item in found if isinstance(item, Problem)}
+    entries = [entry for entry in entries_in(found) if entry.video not in unreadable]
+    parts = [entry for entry in entries if not entry.caption.strip() and not entry.is_whole]
+    in_parts = {entry.video for entry in parts}
+    videos = dict.fromkeys(entry.video for entry in entries if entry.video not in in_parts)
+    return [*parts, *(Entry(video.name, video, "") for video in videos)]
 
 
 def uncaptioned(found: Sequence[Entry | Problem], scenes: Scanned, config: TrainConfig) -> Footage:
     """Its problems are what no caption can mend."""
-    captioned = by_video(plan(found, scenes, config).shots)
-    footage = plan(whole_files(found), scenes, config, share_captions=True)
-    footage.shots = [shot for shot in footage.shots if not any(map(shot.overlaps, captioned.get(shot.entry.video, ())))]
-    footage.problems += [item for item in found if isinstance(item, Problem) and not item.entry]
+    readable = [item for item in found if isinstance(item, Entry) and item.video in scenes]
+    captioned = by_video(plan(readable, scenes, config).shots)
+    footage = Footage(problems=[item for item in found if isinstance(item, Problem) and not item.entry])
+    for entry in wanted(found):
+        try:
+            shots = shots_of(entry, scenes[entry.video], config)
+        except SaberError as error:
+            footage.problems.append(Problem(entry.name, str(error)))
+        else:
+            footage.shots += [shot for shot in shots if not any(map(shot.overlaps, captioned.get(entry.video, ())))]
     return footage
 
 
 def with_frames(shots: Sequence[Shot], fps: float) -> Iterator[tuple[Shot, np.ndarray | str]]:
-    """Each shot with a few frames from all through it, or with the reason why there are none."""
-    return _read_ahead(_decoded(shots, fps))
+    """Each shot with a few of its frames, or with the reason why there are none. The next is decoded meanwhile."""
+    decoded = _decoded(shots, fps)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, decoded, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, decoded, None)
+            yield item
 
 
 def _decoded(shots: Sequence[Shot], fps: float) -> Iterator[tuple[Shot, np.ndarray | str]]:
@@ -48,12 +63,3 @@ def _decoded(shots: Sequence[Shot], fps: float) -> Iterator[tuple[Shot, np.ndarr
 def _spread(shot: Shot) -> list[int]:
     first, last = shot.clips[0][0], shot.clips[-1][-1]
     return sorted({round(first + (last - first) * (place + 0.5) / FRAMES) for place in range(FRAMES)})
-
-
-def _read_ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """The next is decoded while the model works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item

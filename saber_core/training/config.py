@@ -34,8 +34,8 @@ class TrainConfig:
     frames: int = setting(81, "frames of a clip, 1+4n; a long shot gives several clips", least=1, most=1025)
     min_frames: int = setting(17, "a shot with fewer frames after resampling is left out", least=1)
     fps: float = setting(16.0, "the model's frame rate, to which clips are resampled", least=1, most=120)
-    share_captions: bool = setting(False, "give the one caption of an edited file to each of its shots", free=True)
-    old_shots: bool = setting(False, "find shots as 0.2.0 did; a run that began then sets this itself", free=True)
+    share_captions: bool = setting(False, "give the one caption of an edited file to each of its shots")
+    old_shots: bool = setting(False, "find shots as 0.2.0 did, for a run that began then", free=True, internal=True)
     held_out: int = setting(0, "clips kept out of training, whose loss is logged at each save", least=0)
 
     min_references: int = setting(1, "fewest references for a clip", least=1, most=MAX_REFERENCES)
@@ -104,7 +104,8 @@ class TrainConfig:
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
 
-FIELDS = {item.name: item for item in fields(TrainConfig)}
+FIELDS = {item.name: item for item in fields(TrainConfig) if "internal" not in item.metadata}
+"""Those that a user can set."""
 
 
 def _check(item: Field[Any], value: Any) -> None:

@@ -15,7 +15,8 @@ RATIO, LEAST_CHANGE, SURE_CHANGE = 2.0, 0.5, 18.0
 """A cut changes the picture by RATIO times as much as motion does nearby, plus LEAST_CHANGE of 255 levels. In fast
 motion, SURE_CHANGE more than that motion is enough."""
 RETURNS = 0.5
-"""After a flash, the picture is nearer to what it was than this share of the flash's own change."""
+"""After a flash, the picture is nearer to what it was than this share of the flash's own change, and than motion and
+SURE_CHANGE can explain. Otherwise the flash hides a cut."""
 
 
 class _Frame(NamedTuple):
@@ -44,12 +45,15 @@ def _is_cut(window: Sequence[_Frame | None]) -> bool:
     before, (now, *after) = (list(filter(None, part)) for part in (window[:REACH], window[REACH:]))
     if not before or now.change < LEAST_CHANGE:
         return False
-    # The largest change nearby may be another cut.
-    motion = sorted([0.0, 0.0, *(frame.change for frame in (*before, *after))])[-2]
+    # The largest change nearby may be another cut, and the largest two may be a flash's.
+    *_, motion_by_a_flash, motion, _ = sorted([0.0, 0.0, 0.0, *(frame.change for frame in (*before, *after))])
     if now.change < min(RATIO * motion + LEAST_CHANGE, motion + SURE_CHANGE):
         return False
-    across = product(before, [now, *after])
-    return all(_difference(one.pixels, other.pixels) > RETURNS * now.change for one, other in across)
+    return not any(
+        _difference(earlier.pixels, later.pixels)
+        < min(RETURNS * now.change, (back + ahead) * motion_by_a_flash + SURE_CHANGE)
+        for (back, earlier), (ahead, later) in product(enumerate(reversed(before), 1), enumerate([now, *after]))
+    )
 
 
 def _difference(first: np.ndarray, second: np.ndarray) -> float:

@@ -34,6 +34,10 @@ class Entry:
     end: float = math.inf
     """Seconds into the video."""
 
+    @property
+    def is_whole(self) -> bool:
+        return (self.start, self.end) == (0, math.inf)
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -41,6 +45,13 @@ class Problem:
     reason: str
     entry: Entry | None = None
     """The footage, if a caption is all that it lacks."""
+    video: Path | None = None
+    """The file, if it has a caption that cannot be read, or whose times cannot."""
+
+
+def entries_in(found: Iterable[Entry | Problem]) -> list[Entry]:
+    """With a caption or without."""
+    return [entry for item in found if (entry := item if isinstance(item, Entry) else item.entry)]
 
 
 def is_still(path: Path) -> bool:
@@ -55,27 +66,30 @@ def read_index(
         rows = read_rows(data, COLUMNS)
         if unknown := ignored_columns(rows):
             show(f"Ignoring these columns of {data.name}: {', '.join(unknown)}")
-        return [_from_row(row, (root or data.parent) / data.name) for row in rows]
+        spellings: dict[Path, Path] = {}
+        return [_from_row(row, (root or data.parent) / data.name, spellings) for row in rows]
     listed = read_index(table, root=root, show=show) if (table := index_in(data)) else []
-    listed_videos = {item.video.resolve() for item in listed if isinstance(item, Entry)}
-    return [*listed, *_walk(data, ignored, listed_videos)]
+    return [*listed, *walk(data, ignored, {item.video.resolve() for item in listed if item.video})]
 
 
 def index_in(folder: Path) -> Path | None:
     return next((path for path in sorted(folder.iterdir()) if path.name.lower() in INDEX_NAMES), None)
 
 
-def _from_row(row: Row, beside: Path) -> Entry | Problem:
+def _from_row(row: Row, beside: Path, spellings: dict[Path, Path]) -> Entry | Problem:
+    """A file that rows name in several ways gets the first of `spellings`."""
+    video = None
     try:
         if not row.text("video"):
             raise row.error("video is empty. Name the file.")
-        video = resolve_path(beside, row.text("video"))
+        typed = resolve_path(beside, row.text("video"))
+        video = spellings.setdefault(typed.resolve(), typed)
         start, end = _seconds(row, "start") or 0.0, _seconds(row, "end")
         if end is not None and end <= start:
             raise row.error("end is not after start.")
         return _checked(Entry(f"{row.where} ({video.name})", video, row.text("caption"), start, end or math.inf))
     except SaberError as error:
-        return Problem(row.where, str(error).removeprefix(f"{row.where}: "))
+        return Problem(row.where, str(error).removeprefix(f"{row.where}: "), video=video)
 
 
 def _seconds(row: Row, column: str) -> float | None:
@@ -87,7 +101,8 @@ def _seconds(row: Row, column: str) -> float | None:
     return 3600 * hours + 60 * minutes + seconds
 
 
-def _walk(root: Path, ignored: Path | None, listed: Collection[Path]) -> Iterator[Entry | Problem]:
+def walk(root: Path, ignored: Path | None, listed: Collection[Path] = ()) -> Iterator[Entry | Problem]:
+    """The footage that is not `listed`, with the captions that lie beside it."""
     visited = set()
     if ignored and ignored.resolve() != root.resolve():
         visited.add(ignored.resolve())
@@ -98,9 +113,11 @@ def _walk(root: Path, ignored: Path | None, listed: Collection[Path]) -> Iterato
             continue
         visited.add(folder.resolve())
         folders[:] = sorted(name for name in folders if name[0] != "." and name.casefold() not in LITTER_FOLDERS)
-        if "state" in folders and ".lock" in files and folder != root:  # another run's, with its samples
+        if ".lock" in files and {"state", "logs"} & {*folders} and folder != root:  # another run's, with its samples
             folders.clear()
             continue
+        if "preview.html" in files:  # `saber preview` has written here
+            folders[:], files = ([name for name in names if Path(name).stem != "preview"] for names in (folders, files))
         texts = _Texts(folder, files)
         if frames := _frames_of_a_clip(folder, files, texts, listed):
             files = list(set(files).difference(frames))
@@ -124,7 +141,7 @@ class _Texts:
         """A name that is spelt exactly wins."""
         # The second form is what Notepad saves when Windows hides extensions.
         names = (f"{Path(name).stem}.txt", f"{Path(name).stem}.txt.txt", f"{name}.txt")
-        found = [name for name in names if name in self.exact] or [self.folded.get(folded(name)) for name in names]
+        found = [*(name for name in names if name in self.exact), *(self.folded.get(folded(name)) for name in names)]
         return next((self.folder / name for name in found if name), None)
 
 
@@ -144,14 +161,17 @@ def _caption_beside(folder: Path) -> Path | None:
 
 def _from_file(name: str, video: Path, text: Path | None) -> Entry | Problem:
     if text is None:
-        reason = f"no caption. Run `saber caption`, or write one in {video.absolute().stem}.txt beside it."
+        stem = video.absolute().name if video.is_dir() else video.stem
+        reason = f"no caption. Run `saber caption`, or write one in {stem}.txt beside it."
         return Problem(name, reason, Entry(name, video, ""))
     try:
         if text.stat().st_size > MAX_CAPTION_BYTES:
-            return Problem(name, f"{text.name} is over the limit of {MAX_CAPTION_BYTES:,} bytes. Shorten it.")
+            return Problem(
+                name, f"{text.name} is over the limit of {MAX_CAPTION_BYTES:,} bytes. Shorten it.", video=video
+            )
         return _checked(Entry(name, video, read_text(text)))
     except (SaberError, OSError) as error:
-        return Problem(name, str(error))
+        return Problem(name, str(error), video=video)
 
 
 def _checked(entry: Entry) -> Entry | Problem:

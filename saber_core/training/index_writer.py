@@ -5,10 +5,12 @@ import io
 import json
 import math
 import os
+from itertools import islice
 from pathlib import Path
 
 from ..files import atomic, read_text, sole_holder
-from ..grids import MOST_TITLE_LINES
+from ..grids import MOST_TITLE_LINES, Grid, delimited_grids
+from ..tables import is_json_lines
 from .cache import NOTES
 from .index import COLUMNS, INDEX_NAMES, index_in
 from .shots import Shot
@@ -31,37 +33,30 @@ class IndexWriter:
                 "end": f"{math.ceil(shot.end * 100) / 100:.2f}",
             }
         with sole_holder(self.data / NOTES / "index.lock", 600, f"Another program is holding {self.path}."):
-            line = (
-                json.dumps(cells, ensure_ascii=False) + "\n"
-                if self.path.suffix.lower() == ".jsonl"
-                else self._row(cells)
-            )
+            if not self.path.exists():
+                self._rewrite([list(HEADER)], ",")
+            with self.path.open(encoding="utf-8-sig") as text:
+                top = "".join(islice(text, MOST_TITLE_LINES))
+            if is_json_lines(self.path, top):
+                line = json.dumps(cells, ensure_ascii=False) + "\n"
+            else:
+                line = self._row(cells, delimited_grids(self.path, top, COLUMNS.is_header)[0])
             with self.path.open("ab+") as file:
                 file.seek(max(0, file.tell() - 1))
                 file.write((b"" if file.read(1) in b"\n" else b"\n") + line.encode())
                 file.flush()
                 os.fsync(file.fileno())
 
-    def _row(self, cells: dict[str, str]) -> str:
-        if not self.path.exists():
-            self._rewrite([list(HEADER)], ",")
-        delimiter, place, header = self._header()
+    def _row(self, cells: dict[str, str], grid: Grid) -> str:
+        """The header first gains the columns that it lacks."""
+        header, delimiter = list(grid.header), grid.delimiter
         if missing := [name for name in HEADER if name not in map(COLUMNS.canonical, header)]:
             rows = list(csv.reader(io.StringIO(read_text(self.path)), delimiter=delimiter))
-            rows[place] = header = [*header, *missing]
+            rows[grid.titles] = header = [*header, *missing]
             self._rewrite(rows, delimiter)
         if delimiter == ";":  # which goes with a decimal comma
             cells |= {name: cells[name].replace(".", ",") for name in ("start", "end") if name in cells}
         return _lines([[cells.get(name, "") for name in COLUMNS.meanings(header)]], delimiter)
-
-    def _header(self) -> tuple[str, int, list[str]]:
-        """The delimiter, the header's row and its cells. The index has been read already, so there is one."""
-        with self.path.open(encoding="utf-8-sig") as file:
-            lines = [file.readline() for _ in range(MOST_TITLE_LINES)]
-        readings = (
-            (mark, place, cells) for mark in ",;\t|" for place, cells in enumerate(csv.reader(lines, delimiter=mark))
-        )
-        return next(reading for reading in readings if COLUMNS.is_header(reading[2]))
 
     def _rewrite(self, rows: list[list[str]], delimiter: str) -> None:
         with atomic(self.path) as draft:

@@ -73,6 +73,9 @@ def train(
         old_shots=config.old_shots,
     )
 
+    if config.held_out and not held_out:
+        accelerator.print("The held-out footage is no longer among the clips, so no held-out loss is logged.")
+
     bf16 = config.precision == "bf16" or (config.precision == "auto" and device.type != "cpu")
     model = distribute(network, accelerator, config.sharding == "fsdp", bf16)
     optimizers = build_optimizers(model, config)

@@ -20,7 +20,7 @@ from .config import TrainConfig
 from .decoder import Decoder, Wanted
 from .index import Problem, report
 from .samples import Span
-from .shots import by_video, entries_of, long_enough, plan, scan, videos_in
+from .shots import by_video, entries_of, files_of_format_1, plan, scan, videos_in
 from .video import rate_for
 
 
@@ -44,7 +44,7 @@ def prepare_clips(
     found = entries_of(config, accelerator.print)
     scenes = scan(mine(videos_in(found)), cache, config, quiet)
     scenes = dict(gather_object(list(scenes.items())))
-    footage = plan(found, scenes, config, config.share_captions)
+    footage = plan(found, scenes, config)
     captions = ["", *prompts, *(shot.entry.caption for shot in footage.shots)]
     texts = {caption: cache.text_file(caption, hashes["text_encoder"]) for caption in captions}
     if footage.shots and (new_texts := [item for item in mine(texts.items()) if not is_whole(item[1])]):
@@ -71,11 +71,8 @@ def prepare_clips(
         if shot.entry.video not in failures
     ]
     report(problems, len(usable), config.data, accelerator.print)
-    files = (
-        [Span(cache.hash_of(video), 0, end) for video, end in long_enough(found, scenes, config)]
-        if config.old_shots
-        else []
-    )
+    old_files = files_of_format_1(config, scenes) if config.old_shots else []
+    files = [Span(cache.hash_of(video), 0, end) for video, end in old_files]
     prepared = CachedClips(usable, files, texts[""], dit.text_len)
     if prepared.empty_text.shape[1] != dit.text_dim:
         raise SaberError("text_encoder does not belong to base. Give the one that base was trained with.")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from av import VideoFrame
 
 from ..errors import SaberError
 from .cuts import with_cuts
@@ -43,7 +44,7 @@ def find_scenes(path: Path, old_shots: bool = False) -> list[Scene]:
     stretch = None
     with decoding(path) as frames:
         for timed, small, is_cut in chain.from_iterable(_scan(run, old_shots) for _, run in groupby(frames, kind_of)):
-            is_black = not old_shots and np.count_nonzero(small > BLACK) < LIT * small.size
+            is_black = not old_shots and int(np.count_nonzero(small > BLACK)) < LIT * small.size
             if stretch is None or is_cut or is_black != stretch.is_black:
                 if stretch:
                     scenes.append(stretch.scene(scenes, is_black))
@@ -59,23 +60,24 @@ def _scan(frames: Iterator[TimedFrame], old_shots: bool) -> Iterator[tuple[Timed
     first = next(frames)
     zoom = min(1, SCAN_SIDE / max(first.frame.width, first.frame.height))
     scale = f"w={max(1, round(first.frame.width * zoom))}:h={max(1, round(first.frame.height * zoom))}:flags=area"
-    shrink = filtering(first.frame, ("scale", scale), ("format", "rgb24"), ("scdet", "threshold=100"))
+    scoring = [("scdet", "threshold=100")] if old_shots else []
+    shrink = filtering(first.frame, ("scale", scale), ("format", "rgb24"), *scoring)
     shrunk = ((timed, shrink(timed.frame)) for timed in chain([first], frames))
-    if old_shots:
-        for number, (timed, small) in enumerate(shrunk):
-            # A score is a jump in the change from frame to frame, which the first change always is.
-            is_cut = number > 1 and float(small.metadata["lavfi.scd.score"]) > OLD_CUT_SCORE
-            yield timed, small.to_ndarray(), is_cut or timed is first
-    else:
-        for timed, pixels, is_cut in with_cuts((timed, small.to_ndarray()) for timed, small in shrunk):
-            yield timed, pixels, is_cut or timed is first
+    marked = _with_old_cuts(shrunk) if old_shots else with_cuts((timed, small.to_ndarray()) for timed, small in shrunk)
+    return ((timed, pixels, is_cut or timed is first) for timed, pixels, is_cut in marked)
+
+
+def _with_old_cuts(shrunk: Iterator[tuple[TimedFrame, VideoFrame]]) -> Iterator[tuple[TimedFrame, np.ndarray, bool]]:
+    for number, (timed, small) in enumerate(shrunk):
+        # A score is a jump in the change from frame to frame, which the first change always is.
+        yield timed, small.to_ndarray(), number > 1 and float(small.metadata["lavfi.scd.score"]) > OLD_CUT_SCORE
 
 
 class _Stretch:
     """A scene as it is read. It keeps two numbers for each frame."""
 
     def __init__(self, first: TimedFrame, small: np.ndarray, is_black: bool, interlaced: bool) -> None:
-        self.first, self.is_black, self.interlaced = first, bool(is_black), interlaced
+        self.first, self.is_black, self.interlaced = first, is_black, interlaced
         self.total = np.zeros(small.shape, np.uint32)
         self.times, self.levels = array("d", [first.start]), array("f")
 

@@ -1,6 +1,7 @@
 """A folder of numbered pictures, which is one clip."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -19,12 +20,13 @@ PROBES = 5
 
 
 def in_order(names: Iterable[str]) -> list[str]:
-    """The pictures among a folder's files, if they are numbered alike. Otherwise there are none."""
-    pictures = [name for name in names if name.lower().endswith(SUFFIXES) and not name.startswith(".")]
-    numbered = [match for name in pictures if (match := NUMBERED.fullmatch(name))]
-    if len(pictures) < FEWEST or len(numbered) < len(pictures) or len({match.group(1, 3) for match in numbered}) > 1:
-        return []
-    return [match[0] for match in sorted(numbered, key=lambda match: int(match[2]))]
+    """The largest set of pictures among a folder's files that are numbered alike, if there are enough of them."""
+    pictures = [name for name in sorted(names) if name.lower().endswith(SUFFIXES) and not name.startswith(".")]
+    sets = defaultdict(list)
+    for match in filter(None, map(NUMBERED.fullmatch, pictures)):
+        sets[match.group(1, 3)].append((int(match[2]), match[0]))
+    largest = max(sets.values(), key=len, default=[])
+    return [name for _, name in sorted(largest)] if len(largest) >= FEWEST else []
 
 
 def frames_in(folder: Path) -> list[Path]:

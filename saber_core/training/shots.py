@@ -17,7 +17,7 @@ from ..references.files import read_picture
 from ..references.painted import reference_size
 from .cache import Notes
 from .config import TrainConfig
-from .index import Entry, Problem, is_still, read_index
+from .index import Entry, Problem, entries_in, is_still, read_index, walk
 from .scenes import Scene, find_scenes
 from .video import Framing, bucket, rate_for, read_clips, read_still, tick_at
 
@@ -29,6 +29,8 @@ NOT_ITS_OWN = (
 )
 SLIVER = 0.02
 """Seconds. A row's rounded times may reach this far into the next shot."""
+GLIMPSE = 0.5
+"""Seconds. A caption is not of anything that its footage shows for less."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,41 +71,40 @@ def videos_in(found: Sequence[Entry | Problem]) -> list[Path]:
     return list(dict.fromkeys(item.video for item in found if isinstance(item, Entry)))
 
 
-def plan(
-    found: Sequence[Entry | Problem], scenes: Scanned, config: TrainConfig, share_captions: bool = False
-) -> Footage:
+def plan(found: Sequence[Entry | Problem], scenes: Scanned, config: TrainConfig) -> Footage:
     """An entry that spans several shots has no caption for any one of them, unless captions are to be shared."""
-    footage, edited = Footage(), []
+    footage, edited = Footage(), set[Shot]()
     footage.seconds = sum(scanned[-1].end for scanned in scenes.values() if not isinstance(scanned, str))
     for entry in (item for item in found if isinstance(item, Entry)):
         try:
-            shots = _shots_of(entry, scenes[entry.video], config)
+            shots = shots_of(entry, scenes[entry.video], config)
         except SaberError as error:
             footage.problems.append(Problem(entry.name, str(error)))
-        else:
-            footage.shots += shots
-            edited += shots if len(shots) > 1 else []
+            continue
+        footage.shots += shots
+        if not config.old_shots and (len(shots) > 1 or _has_another_shot(shots[0], scenes[entry.video])):
+            edited.update(shots)
 
-    shared = set(edited)
-    own = by_video([shot for shot in footage.shots if shot not in shared])
-    lacking = [
-        shot for shot in edited if config.old_shots or not any(map(shot.overlaps, own.get(shot.entry.video, ())))
-    ]
-    if share_captions or config.old_shots:
-        shared -= set(lacking)
-    else:
-        footage.problems += [Problem(shot.name, NOT_ITS_OWN) for shot in lacking]
-    footage.shots = [shot for shot in footage.shots if shot not in shared]
+    own = by_video([shot for shot in footage.shots if shot not in edited])
+    lacking = {shot for shot in edited if not any(map(shot.overlaps, own.get(shot.entry.video, ())))}
     footage.problems[:0] = [item for item in found if isinstance(item, Problem) and not _is_made_up_for(item, own)]
+    footage.problems += _without_rows(found, footage.shots, scenes, config)
+    if config.share_captions:
+        footage.shots = [shot for shot in footage.shots if shot not in edited or shot in lacking]
+    else:
+        footage.problems += [Problem(shot.name, NOT_ITS_OWN) for shot in footage.shots if shot in lacking]
+        footage.shots = [shot for shot in footage.shots if shot not in edited]
     return footage
 
 
-def long_enough(found: Sequence[Entry | Problem], scenes: Scanned, config: TrainConfig) -> list[tuple[Path, float]]:
-    """Each entry's video file that holds a clip, cuts or no cuts, with its length."""
-    videos = [item.video for item in found if isinstance(item, Entry) and item.video.is_file()]
-    ends = [
-        (video, own[-1].end) for video in videos if not isinstance(own := scenes[video], str) and not is_still(video)
+def files_of_format_1(config: TrainConfig, scenes: Scanned) -> list[tuple[Path, float]]:
+    """The videos that 0.1.0 made a clip of, in its order, with their lengths. It read no index in a folder."""
+    data = Path(config.data)
+    found = walk(data, Path(config.out)) if data.is_dir() else entries_of(config, lambda _: None)
+    videos = [
+        item.video for item in found if isinstance(item, Entry) and item.video.is_file() and not is_still(item.video)
     ]
+    ends = [(video, own[-1].end) for video in videos if isinstance(own := scenes.get(video), list)]
     return [(video, end) for video, end in ends if _clips(range(tick_at(end, config.fps)), config)]
 
 
@@ -138,7 +139,7 @@ def _whole_picture(path: Path) -> list[Scene]:
     return [Scene(0, 0, (0, 0, *reference_size(path)), 1, sideways=False)]
 
 
-def _shots_of(entry: Entry, scenes: list[Scene] | str, config: TrainConfig) -> list[Shot]:
+def shots_of(entry: Entry, scenes: list[Scene] | str, config: TrainConfig) -> list[Shot]:
     """Raises if there are none."""
     if isinstance(scenes, str):
         raise SaberError(scenes)
@@ -174,13 +175,42 @@ def _clips(ticks: range, config: TrainConfig) -> list[range]:
     return [clip for clip in clips if len(clip) >= min(config.min_frames, config.frames)]
 
 
+def _has_another_shot(shot: Shot, scenes: list[Scene] | str) -> bool:
+    """Whether its entry also covers a shot that is too short to train on, and that the caption may be of."""
+    entry = shot.entry
+    if isinstance(scenes, str):
+        return False
+    first, last = (bisect(scenes, time, key=lambda scene: scene.end) for time in (entry.start, entry.end))
+    others = (scene for scene in scenes[first : last + 1] if not scene.is_black and _shared(scene, shot) <= 0)
+    return any(_shared(scene, entry) >= GLIMPSE for scene in others)
+
+
+def _shared(first: Scene | Shot | Entry, second: Scene | Shot | Entry) -> float:
+    """In seconds."""
+    return min(first.end, second.end) - max(first.start, second.start)
+
+
 def _is_made_up_for(problem: Problem, captioned: Mapping[Path, Sequence[Shot]]) -> bool:
     """Whether it is a row with an empty caption, for footage that another row has a caption for."""
-    entry = problem.entry
-    return entry is not None and any(
-        shot.start < entry.end and (not entry.start or shot.end > entry.start + SLIVER)
-        for shot in captioned.get(entry.video, ())
-    )
+    if (entry := problem.entry) is None:
+        return False
+    return any(is_still(entry.video) or _shared(shot, entry) > SLIVER for shot in captioned.get(entry.video, ()))
+
+
+def _without_rows(
+    found: Sequence[Entry | Problem], shots: Sequence[Shot], scenes: Scanned, config: TrainConfig
+) -> Iterator[Problem]:
+    """For each file that an index has only parts of."""
+    rows = defaultdict(list)
+    for entry in entries_in(found):
+        rows[entry.video].append(entry)
+    for video in by_video(shots):
+        if is_still(video) or any(entry.is_whole for entry in rows[video]):
+            continue
+        whole = shots_of(Entry(video.name, video, ""), scenes[video], config)
+        if rest := [shot for shot in whole if not any(_shared(shot, entry) > SLIVER for entry in rows[video])]:
+            first = f"{rest[0].start:.1f}-{rest[0].end:.1f} s"
+            yield Problem(video.name, f"{len(rest)} shot(s) have no row, from {first} on. `saber caption` adds them.")
 
 
 def _framing(scene: Scene, config: TrainConfig) -> Framing:

@@ -118,7 +118,6 @@ def shots_in(data, config, root=None):
             found,
             shots.scan(shots.videos_in(found), Cache(replace(config, cache=cache)), config),
             config,
-            config.share_captions,
         )
 
 

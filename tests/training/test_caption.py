@@ -13,8 +13,12 @@ from PIL import Image
 
 from saber_r2v.saber_core.commands.cli import main
 from saber_r2v.saber_core.launch.paths import PACK
+from saber_r2v.saber_core.training import captioning
+from saber_r2v.saber_core.training.cache import Notes
 from saber_r2v.saber_core.training.config import TrainConfig
+from saber_r2v.saber_core.training.index import read_index
 from saber_r2v.saber_core.training.index_writer import IndexWriter
+from saber_r2v.saber_core.training.shots import scan
 from support import footage
 from support.footage import CAPTION_MODEL, shots_in, write_edit, write_video
 
@@ -83,6 +87,18 @@ def test_a_row_is_added_in_the_form_that_the_index_was_saved_in(tmp_path, name, 
     IndexWriter(tmp_path).add(reel[1], caption)
     found = [(shot.entry.caption, shot.clips) for shot in shots_in(tmp_path, SMALL).shots]
     assert found == [("mine", [range(9)]), (caption, [range(9, 18)])]
+
+
+@pytest.mark.parametrize(
+    ("row", "starts"),
+    [("{folder}/reel.mp4,0,0.57,mine", [9, 18]), ("reel.mp4,0.56,1.13,", [9]), ("reel.mp4,0,1s,mine", [])],
+)
+def test_only_what_lacks_a_caption_and_is_asked_for_is_described(tmp_path, row, starts):
+    write_edit(tmp_path / "reel.mp4", 3)
+    (tmp_path / "metadata.csv").write_text(f"video,start,end,caption\n{row.format(folder=tmp_path)}")
+    found = read_index(tmp_path)
+    scenes = scan([entry.video for entry in captioning.wanted(found)], Notes(tmp_path / ".saber"), SMALL)
+    assert [shot.clips[0][0] for shot in captioning.uncaptioned(found, scenes, SMALL).shots] == starts
 
 
 def test_a_folder_that_holds_no_model_is_refused(tmp_path, capsys):

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from safetensors import safe_open
@@ -18,12 +19,23 @@ from saber_r2v.saber_core.demo.assets import MODEL
 from saber_r2v.saber_core.errors import SaberError
 from saber_r2v.saber_core.files import content_hash
 from saber_r2v.saber_core.launch.paths import PACK
+from saber_r2v.saber_core.training.batches import SPLIT
 from saber_r2v.saber_core.training.objective import Objective
 from saber_r2v.saber_core.training.state import check_resumable
 from support import footage
 from support.graph import gap
 
 pytestmark = pytest.mark.slow
+FORMAT_2 = {
+    "base": "demo",
+    "width": 48,
+    "height": 48,
+    "frames": 9,
+    "rank": 1,
+    "batch_size": 2,
+    "workers": 0,
+    "held_out": 1,
+}
 
 
 @pytest.fixture(scope="module")
@@ -143,12 +155,35 @@ def test_a_run_of_format_2_resumes_on_the_demo_and_the_clips_that_it_had(tmp_pat
     """Its footage is an edited file with one caption, and its state is what 0.2.0 saved after two steps."""
     shutil.unpack_archive(PACK / "tests/format2/run.zip", tmp_path)
     before = check_resumable(tmp_path / "run", {})
-    sizes = {"width": 48, "height": 48, "frames": 9, "rank": 1, "batch_size": 2, "workers": 0, "held_out": 1}
     for steps in (3, 4):
-        footage.train({"base": "demo", "data": tmp_path / "data", "out": tmp_path / "run", "steps": steps, **sizes})
+        footage.train({"data": tmp_path / "data", "out": tmp_path / "run", "steps": steps, **FORMAT_2})
         after = check_resumable(tmp_path / "run", {})
         assert (after.step, after.clips, after.held_out) == (steps, before.clips, before.held_out)
     assert len(before.clips) == 3 and "clip(s)," not in capsys.readouterr().out
+
+
+def test_captioning_a_run_of_format_2_keeps_its_held_out_shot_out(tmp_path):
+    shutil.unpack_archive(PACK / "tests/format2/run.zip", tmp_path)
+    rows = "reel.mp4,0,0.57,a red wall\nreel.mp4,0.56,1.13,a blue wall\nreel.mp4,1.12,1.69,a green wall"
+    (tmp_path / "data/metadata.csv").write_text(f"video,start,end,caption\n{rows}")
+    footage.train({"data": tmp_path / "data", "out": tmp_path / "run", "steps": 3, **FORMAT_2})
+    after = check_resumable(tmp_path / "run", {})
+    assert [after.clips[key] for key in after.held_out] == ["metadata.csv, line 4 (reel.mp4), 1.1-1.7 s"]
+
+
+def test_a_run_of_format_1_keeps_the_file_that_it_held_out(models, tmp_path):
+    """That release drew it from the seed, among the files in name order, and read no index in the folder."""
+    data = footage.write_clips(tmp_path / "data", 5)
+    settings = footage.tiny(models, data, tmp_path / "run", held_out=1)
+    footage.train(settings)
+    file = next(tmp_path.glob("run/state/*/run.json"))
+    file.write_text(json.dumps({"format": 1, "step": 2, "settings": json.loads(file.read_text())["settings"]}))
+    (data / "metadata.csv").write_text("video,caption\n" + "".join(f"{n}.mp4,a cat\n" for n in (4, 3, 3, 0)))
+    footage.train(settings | {"steps": 3})
+    held = np.random.default_rng([0, SPLIT]).permutation(5)[0]
+    assert [span[0] for span in check_resumable(tmp_path / "run", {}).held_footage] == [
+        content_hash(data / f"{held}.mp4")
+    ]
 
 
 def test_a_run_on_the_demo_survives_a_change_of_the_demo(data, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from saber_r2v.benchmarks import cuts
+from saber_r2v.saber_core.commands.cli import main
 from saber_r2v.saber_core.training.config import TrainConfig
 from saber_r2v.saber_core.training.index import read_index
 from support.footage import clock, read_clip, shots_in, write_edit, write_video
@@ -35,6 +36,33 @@ def test_an_edited_files_one_caption_is_shared_only_when_asked(tmp_path):
     assert [shot.entry.caption for shot in found.shots] == ["a can"] and len(found.problems) == 2
     shared = sorted(shots_in(tmp_path, replace(SMALL, share_captions=True)).shots, key=lambda shot: shot.start)
     assert [shot.entry.caption for shot in shared] == ["a dog", "a can", "a dog"]
+
+
+@pytest.mark.parametrize("white", [1, 4])
+def test_a_flash_hides_no_cut(tmp_path, white):
+    levels = np.array([(90, 70, 60)] * 12 + [(255, 255, 255)] * white + [(50, 110, 100)] * 12, np.uint8)
+    write_video(tmp_path / "a.mp4", np.broadcast_to(levels[:, None, None], (len(levels), 48, 64, 3)))
+    found = shots_in(tmp_path / "a.mp4", replace(SMALL, share_captions=True))
+    assert [shot.clips[0][0] for shot in found.shots] == [0, 12 + white]
+
+
+def test_a_shot_does_not_get_the_caption_of_one_that_is_too_short(tmp_path):
+    write_video(tmp_path / "a.mp4", np.concatenate([clock(10, step=0), 255 - clock(20, step=0)]))
+    assert not shots_in(tmp_path / "a.mp4", replace(SMALL, frames=17, min_frames=17)).shots
+
+
+def test_shots_without_a_row_or_with_an_empty_caption_are_listed(tmp_path):
+    write_edit(tmp_path / "reel.mp4", 3)
+    (tmp_path / "metadata.csv").write_text("video,start,end,caption\nreel.mp4,0,0.57,\nreel.mp4,0.56,1.13,a can\n")
+    empty, unlisted = (problem.reason for problem in shots_in(tmp_path, SMALL).problems)
+    assert "caption is empty" in empty and "1 shot(s) have no row, from 1.1-1.7 s" in unlisted
+
+
+def test_previews_own_pictures_are_no_footage(tmp_path):
+    write_edit(tmp_path / "a.mp4", 1)
+    (tmp_path / "a.txt").write_text("a wall")
+    assert main(["preview", f"--data={tmp_path}", f"--out={tmp_path / 'look'}", "--min-frames=5"]) == 0
+    assert [item.name for item in read_index(tmp_path)] == ["a.mp4"]
 
 
 def test_black_and_the_fade_to_it_are_left_out(tmp_path):
@@ -67,6 +95,7 @@ def test_a_folder_of_numbered_frames_is_a_clip_in_the_order_of_its_numbers(tmp_p
     (tmp_path / "walk").mkdir()
     for number, frame in enumerate(clock(13), start=3):
         Image.fromarray(frame).save(tmp_path / "walk" / name.format(number))
+    Image.fromarray(frame).save(tmp_path / "walk/poster.jpg")
     (tmp_path / "walk.txt").write_text("a dog")
     (shot,) = shots_in(tmp_path, replace(SMALL, frames=13)).shots
     assert (shot.entry.caption, shot.clips) == ("a dog", [range(13)])
