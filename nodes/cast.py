@@ -58,4 +58,4 @@ class SaberSaveCharacter(io.ComfyNode):
             raise SaberError("views: none is connected, or all are muted. Connect a picture to view0.")
         check_limit(len(images))
         done = saving.save(graph_of(cls.hidden), name, description, images)
-        return io.NodeOutput(f"@{name}", ui=tell([f"@{name} has {len(images)} view(s). {done}"]))
+        return io.NodeOutput(f"@{name}", ui=tell([f"@{name} has {len(images)} view(s).", done]))
