@@ -20,8 +20,9 @@ from ..nodes.sampling import SaberSampler
 from ..saber_core.demo import loader as demo
 from ..saber_core.demo.assets import CODEC, MODEL
 from ..saber_core.demo.settings import FRAMES, SAMPLING, SIDE
+from ..saber_core.host import pictures
 from ..saber_core.model.geometry import latent_shape
-from ..saber_core.references.fit import to_bytes
+from ..saber_core.references.fit import CENTRED, to_bytes
 from ..saber_core.sampling import draft
 from .workers import pool
 
@@ -80,7 +81,7 @@ def make(job: DemoJob, bf16: bool = False) -> Video:
     model, clip, vae = _loaded(job.model, bf16)
     model = job.patch(model) if job.patch else model
     positive, negative = (stock.CLIPTextEncode().encode(clip, text)[0] for text in (job.prompt, ""))
-    sockets = {f"reference{index}": torch.tensor(image)[None] / 255 for index, image in enumerate(job.references)}
+    sockets = {f"reference{index}": _socket(image, job.side) for index, image in enumerate(job.references)}
     start = None if job.start_frames is None else torch.tensor(job.start_frames) / 255
     video = job.side, job.side, job.length, 1
     encoded = SaberEncodeReferences.execute(model, vae, *video, positive, negative, sockets, start, job.strengths)
@@ -94,12 +95,18 @@ def make(job: DemoJob, bf16: bool = False) -> Video:
         first_layer.register_forward_pre_hook(lambda _, args: passes.extend(x.shape[-1] for x in args[0])),
         mock.patch.object(draft, "switch_level", return_value=switch),
     ):
-        latent = SaberSampler.execute(model, encoded[0], encoded[1], encoded[2][0], **settings)[0]
+        latent = SaberSampler.execute(model, encoded[0][0], encoded[1][0], encoded[2][0], **settings)[0]
     return Video(
         to_bytes(stock.VAEDecode().decode(vae, latent)[0][::4]),
         len(passes),
         sum(side < job.side // 8 for side in passes),
     )
+
+
+def _socket(image: np.ndarray, side: int) -> torch.Tensor:
+    """A picture of the video's size goes through Pad, so that the demo leaves it where it is."""
+    pixels = torch.tensor(image)[None] / 255
+    return pictures.pad(pixels, side, side, 0.5, CENTRED) if image.shape == (side, side, 4) else pixels
 
 
 @cache

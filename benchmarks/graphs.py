@@ -103,7 +103,7 @@ class Graphs:
         )
         own = {"cfg": -1.0, "reference_cfg": -1.0, "shift": 5.0, "sampler_name": "auto"}
         inputs: dict[str, Any] = SAMPLING | own | {"speed": speed, "steps": STEPS} | changes
-        return lambda watch: SaberSampler.execute(watch(model), encoded[0], encoded[1], encoded[2][0], **inputs)
+        return lambda watch: SaberSampler.execute(watch(model), encoded[0][0], encoded[1][0], encoded[2][0], **inputs)
 
     def floor(self) -> Sampling:
         """Plain text-to-video."""

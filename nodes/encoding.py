@@ -80,8 +80,13 @@ class SaberEncodeReferences(io.ComfyNode):
                 prompt_input("negative_prompt", "negative prompt", "What to avoid. Empty is the model's own."),
             ],
             outputs=[
-                io.Conditioning.Output(display_name="positive", tooltip="The prompt with the references."),
-                io.Conditioning.Output(display_name="negative", tooltip="The negative prompt with the references."),
+                # One of each for every latent, so that the host pairs them rightly when this node runs over a list.
+                io.Conditioning.Output(
+                    display_name="positive", tooltip="The prompt with the references.", is_output_list=True
+                ),
+                io.Conditioning.Output(
+                    display_name="negative", tooltip="The negative prompt with the references.", is_output_list=True
+                ),
                 io.Latent.Output(display_name="latent", tooltip="The empty video, or several.", is_output_list=True),
                 io.Image.Output(display_name="sheet", tooltip="What the model sees. Dark is masked out."),
                 io.Float.Output(display_name="fps", tooltip="The model's frame rate, for Create Video."),
@@ -136,8 +141,8 @@ class SaberEncodeReferences(io.ComfyNode):
         told += [f"Prompt: {prompted.text}", *notes] if prompted.text else notes
         tell(told)
         return io.NodeOutput(
-            attach(prompted.positive, cond),
-            attach(prompted.negative, cond),
+            [attach(prompted.positive, cond)] * batch_size,
+            [attach(prompted.negative, cond)] * batch_size,
             encoder.latents(shape, batch_size),
             seen[None],
             float(own.fps),

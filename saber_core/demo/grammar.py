@@ -5,7 +5,6 @@ Other words are ignored, and listed. A sentence that could be misread is a probl
 
 import re
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 from ..errors import SaberError
 from .stage import MAX_SUBJECTS, PALETTE
@@ -34,8 +33,10 @@ UNSAID = re.compile(
 )
 MOTION = re.compile(
     rf"\b(?:(?!standing|sitting|is|are){VERB} (?:\w+ly )?(?:to|towards?) the (left|right)"
-    rf"|(?:{VERB} )?(?<!the )(?<!on )(?<!at )(?<!to )({'|'.join(MOTIONS)})(?: a?round)?)\b"
+    rf"|(?:{VERB} )?(?<!the )(?<!on )(?<!at )(?<!to )(?<!top )(?<!bottom )"
+    rf"({'|'.join(MOTIONS)})(?: a?round)?)\b"
 )
+SIDE_TO_SIDE = r"(?:from )?(?:the )?\b(?:left|right)[ -]to[ -](?:the )?(left|right)\b"
 PLACE = re.compile(
     r"\b(?:(?:standing|sitting) )?(?:on|in|at|to) (?:the )?(left|middle|right)(?: side)?\b|\bthe (left|middle|right)\b"
 )
@@ -69,12 +70,26 @@ class Prompt:
 def parse(text: str) -> Prompt:
     words = " ".join(SYNONYMS.get(word, word) for word in re.findall(r"[\w'-]+|[,.;:]", text.lower()))
     words = re.sub(rf"\b({COLOUR})(?: and| ,)? {COLOUR}\b", r"\1", words)
+    words = re.sub(rf"\b(?!standing|sitting|is|are)({VERB}) {SIDE_TO_SIDE}", r"\1 \2", words)
     reader = _Reader()
     parts = re.split(r" ?((?:[,.;:] ?)?\band\b|[,.;:]) ?", words)
-    joints = ["", *parts[1::2], ""]
-    for clause, (before, after) in zip(parts[::2], pairwise(joints), strict=True):
-        reader.read(clause, listed=before.endswith("and") or (not before and after == "and"))
+    for place in range(0, len(parts), 2):
+        reader.read(parts[place], _is_listed(parts, place))
     return reader.finished()
+
+
+def _is_listed(parts: list[str], place: int) -> bool:
+    """Whether a clause is an item of a list such as "a cup, robot and dog". `parts` are clauses and joints in turn."""
+    if place and parts[place - 1].endswith("and"):
+        return True
+    for joint in range(place + 1, len(parts), 2):
+        if parts[joint].endswith("and"):
+            is_next = joint == place + 1 and parts[joint] == "and"
+            # In "cinematic, a cup and a robot", the items have articles.
+            return is_next or not re.match(rf"{ARTICLE} ", parts[joint + 1])
+        if parts[joint] != ",":
+            break
+    return False
 
 
 class _Reader:
@@ -88,7 +103,8 @@ class _Reader:
         prompt = self.prompt
         prompt.ignored += UNSAID.findall(clause)
         whole = UNSAID.sub(" ", clause).strip()
-        if re.search(r"\b(?:from|between|next to|beside)\b", whole) and PLACE.search(whole):
+        is_relative = re.search(r"\b(?:from|between|next to|beside)\b", whole) and PLACE.search(whole)
+        if is_relative or re.search(SIDE_TO_SIDE, whole):
             prompt.problems.append(f'"{clause}" could be a place or a motion')
         motions, rest = _take(MOTION, whole)
         backgrounds, rest = _take(BACKGROUND, rest)

@@ -14,7 +14,7 @@ from ..host.conditioning import Conditioning
 from ..host.latents import is_wan_vae
 from ..host.pictures import Reference
 from ..model.geometry import LatentShape, video_size
-from ..references.fit import Placement, cropped, fit, on_canvas, size_of, subject_of
+from ..references.fit import Placement, cropped, fit, on_canvas, subject_of
 from .grammar import Mention, Prompt
 from .settings import FRAMES, SIDE, WIDE
 from .stage import MAX_SUBJECTS, PALETTE, PLACES, Spot, spots
@@ -46,20 +46,22 @@ def prepare(
             notes.append(f"Ignored in {name}: {'; '.join(read.ignored)}.")
 
     whole = [reference for reference in references if subject_of(reference.image).all()]
-    if whole and prompt.background != "scene":
-        notes.append('To use a whole picture as the setting, say "in the scene".')
     subjects = [reference for reference in references if reference not in whole]
+    _check_pictures(prompt, subjects, has_scene=bool(whole))
+    if whole and prompt.background is None:
+        notes.append('To use a whole picture as the setting, say "in the scene".')
     pointed_at = _pointed_at(subjects)
     mentions = _matched(prompt.subjects, subjects, pointed_at)
     if len(prompt.subjects) == 1 < len(subjects) and set(pointed_at) != {0}:
         notes.append(f"The prompt names one subject, so {len(subjects)} references are taken as views of it.")
     places = _places(mentions)
     distinct = list(dict.fromkeys(places))
+    _check_places(distinct, is_wide=width > height)
     standing = dict(zip(distinct, spots(distinct, scene=bool(whole)), strict=True))
     staged = {
         subject: replace(subject, image=_standing(subject.image, standing[place], width, height))
         for subject, place in zip(subjects, places, strict=True)
-        if not subject.placed and size_of(subject.image) != (width, height)
+        if not subject.placed
     }
     return [staged.get(reference, reference) for reference in references], notes
 
@@ -72,6 +74,41 @@ def _check_size(width: int, height: int, length: int) -> list[str]:
             "Set width, height and length to 0 on Encode References."
         )
     return [] if (width, height) in SIZES and length == FRAMES else [f"{known} Expect less here."]
+
+
+def _check_pictures(prompt: Prompt, subjects: Sequence[Reference], has_scene: bool) -> None:
+    if prompt.subjects and not subjects:
+        raise SaberError(
+            "the prompt names a subject, and no reference is a cut-out. The demo takes a whole picture for a scene, so "
+            "cut the subject out with Segment Reference in subject mode."
+        )
+    if prompt.background == "scene" and not has_scene:
+        raise SaberError(
+            'the prompt says "in the scene", and no reference is a whole picture. Add one that has no transparency, '
+            'with its Segment Reference in scene mode, or name a background, such as "on grass".'
+        )
+    if prompt.background not in (None, "scene") and has_scene:
+        raise SaberError(
+            f"a reference is a whole picture, and the prompt asks for {prompt.background} as the background. "
+            'Say "in the scene" instead, or cut a subject out of that picture.'
+        )
+    pointed = {subject.mention for subject in subjects}
+    named, mentioned = len(prompt.subjects), len(pointed - {None})
+    if named and mentioned and (mentioned != named or (None in pointed and named > 1)):
+        raise SaberError(
+            f"the demo reads {named} subject(s) in the prompt, and cannot match them with its {mentioned} different @ "
+            'mention(s). Give each subject its own, as in "@cat on the left and a ball @0 on the right".'
+        )
+
+
+def _check_places(places: Sequence[str], is_wide: bool) -> None:
+    """It hardly saw these in training, and fills the gap with a blob or a second copy."""
+    if len(places) == 2 and "middle" in places:
+        raise SaberError(
+            "the demo cannot draw two subjects with one in the middle. Put one on the left and the other on the right."
+        )
+    if is_wide and len(places) == 1 and "middle" not in places:
+        raise SaberError("the demo cannot draw a lone subject at one side of a wide video. Leave its place out.")
 
 
 def _matched(mentions: list[Mention], subjects: Sequence[Reference], pointed_at: Sequence[int]) -> list[Mention]:

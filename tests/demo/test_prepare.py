@@ -45,12 +45,44 @@ def test_each_reference_stands_where_the_prompt_puts_its_subject(words, colours,
         ("a cup and a robot", [RED, None], {}, "names 2 subject.*and 1 cut-out"),
         ("a cup and a robot", [RED, BLUE, GREEN], {}, "names 2 subject.*and 3 cut-out"),
         ("a cup", [RED], {"width": 832, "height": 480}, "cannot draw 832x480"),
+        ("a cup, in the scene", [RED], {}, "no reference is a whole picture"),
+        ("a cup on the left and a robot in the middle", [RED, BLUE], {}, "two subjects with one in the middle"),
+        ("a cup on the right", [RED], {"width": 256, "height": 160}, "lone subject at one side"),
         ("a cup chasing a cat", [RED], {}, "cannot read the prompt"),
     ],
 )
 def test_what_the_demo_cannot_do_gets_a_message(words, colours, changes, cause):
     with pytest.raises(SaberError, match=cause):
         encode(words, colours, **changes)
+
+
+def test_a_subject_without_a_cut_out_is_refused():
+    model, _, vae = SaberLoadDemo.execute().args
+    with pytest.raises(SaberError, match="no reference is a cut-out"):
+        graph.encode(model, [disc(RED)[..., :3]], vae, positive=graph.prompt("a cup, in the scene"))
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("@toy on the left and a ball on the right, in the scene", "2 subject.*1 different @"),
+        ("@toy to the left of a ball @0, in the scene", "1 subject.*2 different @"),
+        ("@toy and a ball @0, on snow", "asks for snow as the background"),
+    ],
+)
+def test_pictures_that_cannot_be_matched_with_the_prompt_are_refused(cast, words, cause):
+    model, _, vae = SaberLoadDemo.execute().args
+    graph.save_character("toy", "a toy", disc(BLUE))
+    with pytest.raises(SaberError, match=cause):
+        graph.encode_text(model, words, [disc(RED), disc(GREEN)[..., :3]], vae)
+
+
+def test_cut_outs_of_the_videos_own_size_are_placed_too():
+    model, _, vae = SaberLoadDemo.execute().args
+    whole = [torch.nn.functional.pad(disc(colour), (0, 0, 13, 13, 3, 3)) for colour in (RED, BLUE)]
+    encoded = graph.encode(model, whole, vae, width=96, height=96, positive=graph.prompt("a cup and a robot"))
+    left, right = carried_by(encoded.positive[0][1]).streams[0][0, 16]
+    assert not left[:, 6:].any() and not right[:, :6].any()
 
 
 def test_any_negative_prompt_runs():

@@ -93,7 +93,9 @@ def encode(model, references=None, vae=None, **changes):
         "references": {f"reference{index}": image for index, image in enumerate(references)},
     }
     result = SaberEncodeReferences.execute(model=model, vae=vae or shared_vae(), **inputs | changes)
-    return Encoded(result[0], result[1], result[2][0], result[3], result[4], result[2], result[5], result.ui["text"])
+    return Encoded(
+        result[0][0], result[1][0], result[2][0], result[3], result[4], result[2], result[5], result.ui["text"]
+    )
 
 
 def encode_text(model, words, references=(), vae=None, clip=None, **changes):

@@ -11,6 +11,7 @@ from PIL import Image
 from saber_r2v.saber_core.batch import graphs
 from saber_r2v.saber_core.batch.client import Client
 from saber_r2v.saber_core.errors import SaberError
+from saber_r2v.saber_core.graph import is_link
 from saber_r2v.saber_core.launch import sam
 from saber_r2v.saber_core.launch.paths import PACK
 from saber_r2v.tools.workflows import downloads, templates, write
@@ -109,6 +110,32 @@ def test_an_api_workflow_gives_the_frames_asked_for(server, name):
     assert frames.std() > 1, "the video is one flat colour, as a NaN makes it"
 
 
+def test_each_video_of_a_batch_is_continued_once_and_at_its_own_size(server):
+    graph = graphs.fill(graphs.load_graph("demo_continue"), settings={"steps": 2})
+    first, second = graphs.encoders_of(graph)
+    graph[first]["inputs"] |= {"width": 96, "height": 64, "batch_size": 2}
+    entries = graphs.video_entries(Client(server.url).run(graph))
+    shapes = [saved_video(server, {"saver": {"images": [entry]}}).shape for entry in entries]
+    assert shapes == [(29, 64, 96, 3)] * 2 and is_link(graph[second]["inputs"]["batch_size"])
+
+
+def test_a_list_of_references_gives_a_whole_batch_for_each(server):
+    graph = graphs.fill(
+        graphs.load_graph("demo"), prompt="a cat, in the scene", width=96, height=96, settings={"steps": 4}
+    )
+    for name, colour in (("red", 0xC02020), ("blue", 0x2020C0)):
+        graph[name] = {
+            "class_type": "EmptyImage",
+            "inputs": {"width": 96, "height": 96, "batch_size": 1, "color": colour},
+        }
+    graph["both"] = {"class_type": "ImageBatch", "inputs": {"image1": ["red", 0], "image2": ["blue", 0]}}
+    graph["list"] = {"class_type": "RebatchImages", "inputs": {"images": ["both", 0], "batch_size": 1}}
+    graph[graphs.encoders_of(graph)[0]]["inputs"] |= {"references.reference1": ["list", 0], "batch_size": 2}
+    entries = graphs.video_entries(Client(server.url).run(graph))
+    corners = [saved_video(server, {"saver": {"images": [entry]}})[8, :8, :8].mean((0, 1)) for entry in entries]
+    assert [corner.argmax() for corner in corners] == [0, 0, 2, 2]
+
+
 @EVERY
 def test_a_template_leaves_the_settings_to_its_model_but_for_those_that_it_is_about(template):
     on_purpose = {
@@ -120,7 +147,12 @@ def test_a_template_leaves_the_settings_to_its_model_but_for_those_that_it_is_ab
     own = {**OWN, "width": 0, "height": 0, "length": 0, "family": "auto"}
     kinds = ("SaberLoadModel", "SaberEncodeReferences", "SaberSampler")
     ours = [node["inputs"] for node in graphs.load_graph(template.name).values() if node["class_type"] in kinds]
-    typed = {name for inputs in ours for name, value in own.items() if inputs.get(name, value) != value}
+    typed = {
+        name
+        for inputs in ours
+        for name, value in own.items()
+        if not is_link(inputs.get(name)) and inputs.get(name, value) != value
+    }
     assert typed == on_purpose.get(template.name, set())
 
 

@@ -128,12 +128,14 @@ def demo_continue(name: str) -> Template:
     opening = Node("VAEDecode", samples=first[-1][0], vae=models.vae)
     last_five = Node("ImageFromBatch", "Last Five Frames", image=opening[0], batch_index=-5, length=5)
     second = saber_sampling(models, prompt[0], page.rows, seed=0)
-    second[0].inputs["start_frames"] = last_five[0]
+    size = Node("GetImageSize", "First Shot's Size", image=last_five[0])
+    one = Node("PrimitiveInt", "One for Each First Shot", value=1)
+    second[0].inputs |= {"start_frames": last_five[0], "width": size[0], "height": size[1], "batch_size": one[0]}
     decode = Node("VAEDecode", samples=second[-1][0], vae=models.vae)
     new = Node("ImageFromBatch", "New Frames", image=decode[0], batch_index=5, length=4096)
     joined = Node("BatchImagesNode", "Both Shots", **{"images.image0": opening[0], "images.image1": new[0]})
     finish = [decode, new, joined, Node("CreateVideo", images=joined[0], fps=first[0][4])]
-    return page.assemble([*first, opening, last_five, *second], finish)
+    return page.assemble([*first, opening, last_five, size, one, *second], finish)
 
 
 def birefnet_and_sam() -> list[Node]:
