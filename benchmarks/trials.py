@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ..saber_core.demo.build.clips import BACKDROPS, UNSEEN
-from ..saber_core.demo.build.subjects import Subject, draw_subject
+from ..saber_core.demo.build.subjects import Subject, draw_subject, draw_upright
 from ..saber_core.demo.settings import SIDE
 from ..saber_core.demo.stage import spots
 from ..saber_core.references.fit import Placement, fit, to_bytes
@@ -28,6 +28,12 @@ MOTIONS = {
 @cache
 def subject(number: int) -> Subject:
     return draw_subject(np.random.default_rng([UNSEEN, number]), two_sided=True)
+
+
+@cache
+def upright_subject(number: int) -> Subject:
+    """A symmetrical one, whose look says which way up it belongs."""
+    return draw_upright(np.random.default_rng([UNSEEN, number]))
 
 
 def reference(

@@ -44,16 +44,20 @@ class Actor:
     centre: np.ndarray
     """As shares of the frame's width and height."""
     size: float
+    tilt: float = 0.0
+    """In degrees, anticlockwise."""
 
     def paste(self, frame: np.ndarray, turn: float = 0.0, shift: Any = 0.0, zoom: float = 1.0) -> None:
         """Onto an RGB or RGBA `frame`, `shift` pixels from its place."""
         extent = np.array(frame.shape[1::-1])
         width = extent.min() * self.size * zoom
-        corner = extent * self.centre + shift - width / 2
-        (left, top), (right, bottom) = np.clip([corner, corner + width + 1], 0, extent).astype(int)
+        centre, angle = extent * self.centre + shift, np.radians(self.tilt)
+        reach = width / 2 * (np.cos(angle) + abs(np.sin(angle)))
+        (left, top), (right, bottom) = np.clip([centre - reach, centre + reach + 1], 0, extent).astype(int)
         if left == right or top == bottom:
             return
-        affine = np.column_stack([np.eye(2) * width / SIZE, corner - (left, top)])
+        affine = cv2.getRotationMatrix2D((SIZE / 2, SIZE / 2), self.tilt, width / SIZE)
+        affine[:, 2] += centre - SIZE / 2 - (left, top)
         sprite = cv2.warpAffine(self.subject.view(turn), affine, (right - left, bottom - top))
         # Only nearly opaque pixels, since the warp has blended the others with black.
         opaque = cv2.inRange(sprite, *OPAQUE)
