@@ -178,7 +178,7 @@ def test_a_folder_made_by_hand_works(cast):
 
 def test_saving_again_keeps_the_earlier_files_and_an_unchanged_rerun_writes_nothing(saved, cast):
     first = files_in(cast / "Robot")
-    assert "already saved" in save_character("@robot", "a blue toy robot", torch.cat([FRONT, BACK])).ui["text"][0]
+    assert "already saved" in save_character("@robot", "a blue toy robot", torch.cat([FRONT, BACK])).ui["text"][1]
     assert files_in(cast / "Robot") == first
     for view in (CUP, FRONT):
         save_character("ROBOT", "a red robot", view)
