@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterator
 from itertools import chain, groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from av import VideoFrame
@@ -78,7 +78,7 @@ class _Stretch:
 
     def __init__(self, first: TimedFrame, small: np.ndarray, is_black: bool, interlaced: bool) -> None:
         self.first, self.is_black, self.interlaced = first, is_black, interlaced
-        self.total = np.zeros(small.shape, np.uint32)
+        self.total: Any = np.zeros(small.shape, np.uint32)
         self.times, self.levels = array("d", [first.start]), array("f")
 
     def add(self, timed: TimedFrame, small: np.ndarray) -> None:
@@ -91,7 +91,7 @@ class _Stretch:
         start = self.times[bright[0] if earlier and earlier[-1].is_black else 0]
         end = self.times[bright[-1] + 1 if goes_to_black else -1]
         # In the mean frame, compression's ripples in a bar cancel.
-        lit, frame = (self.total / len(self.levels)).max(axis=-1) > BLACK, self.first.frame
+        lit, frame = self.total.max(axis=-1) > BLACK * len(self.levels), self.first.frame
         top, left = _bar(lit[:, lit.any(axis=0)], frame.height), _bar(lit[lit.any(axis=1)].T, frame.width)
         box = left, top, frame.width - 2 * left, frame.height - 2 * top
         is_sideways = bool(round(frame.rotation / 90) % 2)
