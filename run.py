@@ -19,7 +19,7 @@ TOOLS = {
     "test": ("tools.checks", "lint, check types and run the tests, or with --quick the fast ones"),
     "benchmark": ("tools.benchmark", "run one of the measurements in benchmarks/, such as speed"),
     "workflows": ("tools.workflows.write", "write the files in workflows/ from their source"),
-    "pictures": ("tools.pictures", "redraw the templates' thumbnails and the screenshot"),
+    "pictures": ("tools.pictures", "redraw the templates' thumbnails and the manual's pictures"),
 }
 ALL_EXTRAS = ["train", "generate", "evaluate", "test"]
 

@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -123,16 +123,18 @@ def wait_for_video(page: Page) -> float:
     return float(page.wait_for_function(f"{PLAYER}?.duration").json_value())
 
 
-def photograph_graph(page: Page, path: Path) -> None:
-    """Save the open graph, which has been run, as a JPEG, at its natural size."""
+def photograph_graph(page: Page, path: Path, titles: Sequence[str] = ()) -> None:
+    """Save the open graph, which has been run, as a JPEG at its natural size: the groups with `titles`, or all."""
     # A player shows its controls over the picture, and the middle of a clip says more than its start.
     page.evaluate(f"""() => new Promise(resolve => {{
         const video = {PLAYER};
         Object.assign(video, {{controls: false, onseeked: resolve, currentTime: video.duration / 2}});
     }})""")
     left, top, margin = 90, 200, 12  # clear of the side bar, the menus and the notice of a finished job
-    width, height = page.evaluate("""() => [0, 1].map(
-        axis => Math.max(...app.graph.groups.map(group => group.pos[axis] + group.size[axis])))""")
+    groups = page.evaluate("() => app.graph.groups.map(group => [group.title, ...group.pos, ...group.size])")
+    boxes = [(x, y, x + wide, y + high) for title, x, y, wide, high in groups if title in titles or not titles]
+    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+    width, height = max(rights) - min(lefts), max(bottoms) - min(tops)
     page.set_viewport_size({"width": int(width) + 2 * left, "height": int(height) + 2 * top})
     corner = page.evaluate(
         """offset => {
@@ -141,7 +143,7 @@ def photograph_graph(page: Page, path: Path) -> None:
             app.canvas.draw(true, true);
             return app.canvas.canvas.getBoundingClientRect();
         }""",
-        [left, top],
+        [left - min(lefts), top - min(tops)],
     )
     x, y = corner["x"] + left - margin, corner["y"] + top - margin
     page.screenshot(

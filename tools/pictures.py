@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -12,13 +13,14 @@ from ..saber_core.demo.settings import SAMPLING
 from ..saber_core.demo.showcase import demo_graph, make_video
 from ..saber_core.launch import comfyui, server
 from ..saber_core.launch.paths import PACK
-from . import browser
+from . import browser, walkthrough
 from .workflows.graph import Template
 from .workflows.templates import TEMPLATES
 from .workflows.write import FOLDER
 
-SCREENSHOT = PACK / "docs" / "images" / "ui.jpg"
-RESULTS = SCREENSHOT.with_name("results.webp")
+IMAGES = PACK / "docs" / "images"
+SCREENSHOTS = {"demo": (IMAGES / "ui.jpg", ()), "demo_character": (IMAGES / "character.jpg", ("Prompt", "References"))}
+RESULTS = IMAGES / "results.webp"
 SIDE, MARGIN = 512, 16
 PANEL, PHOTO = SAMPLING.width + MARGIN, 92
 RESULT_SHOTS = {
@@ -86,8 +88,8 @@ def draw_demos(running: server.Server) -> None:
             browser.open_template(page, template.name)
             browser.run_graph(page)
             browser.wait_for_video(page)
-            if template.name == "demo":
-                browser.photograph_graph(page, SCREENSHOT)
+            if template.name in SCREENSHOTS:
+                browser.photograph_graph(page, *SCREENSHOTS[template.name])
             frames = _frames(running.base / "output" / "video" / f"{template.name}_00001_.mp4")
             shown = [frames[0], frames[len(frames) // 2], frames[-1]]
             thumbnail(template, shown).save(FOLDER / f"{template.name}.jpg", quality=88)
@@ -102,6 +104,17 @@ def draw_results(running: server.Server) -> None:
     first.save(RESULTS, save_all=True, append_images=rest, duration=1000 // SAMPLING.fps, loop=0, quality=85)
 
 
+def draw_takes(running: server.Server) -> None:
+    """The walkthrough's page of takes, after its first round."""
+    walkthrough.save_characters(running)
+    with tempfile.TemporaryDirectory() as folder, browser.web_ui(running.url, 1100, 600, one_font=False) as page:
+        list(islice(walkthrough.follow(running, Path(folder)), 2))  # the dry run, and the first round
+        page.goto(Path(folder, "spot/takes/takes.html").as_uri())
+        page.wait_for_function("[...document.querySelectorAll('video')].every(video => video.readyState > 1)")
+        page.evaluate("document.querySelectorAll('video').forEach(video => video.controls = false)")
+        page.screenshot(path=IMAGES / "takes.jpg", quality=85, full_page=True)
+
+
 def main(words: Sequence[str]) -> int:
     argparse.ArgumentParser(prog="run.py pictures", description=__doc__).parse_args(words)
     for template in (template for template in TEMPLATES if not template.is_demo):
@@ -111,4 +124,5 @@ def main(words: Sequence[str]) -> int:
         with server.running(comfyui.fetch(), Path(base), server.device_options()) as running:
             draw_demos(running)
             draw_results(running)
+            draw_takes(running)
     return 0
