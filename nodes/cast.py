@@ -1,6 +1,5 @@
 """The node that saves a character."""
 
-import math
 from typing import Any
 
 from comfy_api.latest import io
@@ -47,7 +46,8 @@ class SaberSaveCharacter(io.ComfyNode):
     def fingerprint_inputs(cls, name: str | None, **others: Any) -> Any:
         """A character whose files have gone is saved again."""
         stamp = input_cast().stamp(None if name is None else [checked_name(name)])
-        return digest(stamp) if stamp else math.nan  # which equals no earlier fingerprint
+        # A new NaN equals no earlier fingerprint. math.nan is one object, which the host's cache would know again.
+        return digest(stamp) if stamp else float("nan")
 
     @classmethod
     def execute(cls, name: str, description: str, views: PictureGroup = None, **strays: Any) -> io.NodeOutput:

@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+import shutil
 
 import pytest
 import requests
@@ -11,7 +12,7 @@ from PIL import Image
 from saber_r2v.saber_core.batch import graphs
 from saber_r2v.saber_core.batch.client import Client
 from saber_r2v.saber_core.errors import SaberError
-from saber_r2v.saber_core.graph import is_link
+from saber_r2v.saber_core.graph import is_link, upstream
 from saber_r2v.saber_core.launch import sam
 from saber_r2v.saber_core.launch.paths import PACK
 from saber_r2v.tools.workflows import downloads, templates, write
@@ -117,6 +118,16 @@ def test_each_video_of_a_batch_is_continued_once_and_at_its_own_size(server):
     entries = graphs.video_entries(Client(server.url).run(graph))
     shapes = [saved_video(server, {"saver": {"images": [entry]}}).shape for entry in entries]
     assert shapes == [(29, 64, 96, 3)] * 2 and is_link(graph[second]["inputs"]["batch_size"])
+
+
+def test_a_character_whose_folder_was_deleted_is_saved_again(server):
+    graph = graphs.load_graph("demo_character")
+    (saver,) = (key for key, node in graph.items() if node["class_type"] == "SaberSaveCharacter")
+    graph[saver]["inputs"]["name"] = "gone"
+    for _ in range(2):
+        Client(server.url).run({key: graph[key] for key in upstream(graph, [saver])})
+        assert (server.base / "input/cast/gone/01.png").is_file()
+        shutil.rmtree(server.base / "input/cast/gone")
 
 
 def test_a_list_of_references_gives_a_whole_batch_for_each(server):
