@@ -1,5 +1,6 @@
 """What a node can learn from the graph that it runs in."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,6 +79,6 @@ def check_not_starved(graph: Graph) -> None:
 
 
 def _server() -> Any:
-    from server import PromptServer  # Importing it starts much of ComfyUI, which a command has no use for.
-
-    return getattr(PromptServer, "instance", None)  # There is none where a node is called from Python.
+    """None where a node is called from Python. Importing the server would start much of ComfyUI."""
+    module = sys.modules.get("server")
+    return module and getattr(module.PromptServer, "instance", None)

@@ -120,7 +120,7 @@ def test_the_node_contract_and_its_tooltips(server):
         "SaberPatchModel": ("model family ignore_name", "MODEL"),
         "SaberLoadReference": ("image", "IMAGE"),
         "SaberLoadDemo": ("", "MODEL CLIP VAE"),
-        "SaberLoadSAM": ("sam_name", "SABER_SEGMENTER"),
+        "SaberLoadSAM": ("sam_name first_try", "SABER_SEGMENTER"),
         "SaberSegmentReference": ("image mode mask mask_marks segmenter points box split", "IMAGE MASK"),
         "SaberPadReference": ("image width height crop_to_subject scale fill position pad", "IMAGE MASK"),
         "SaberEncodeReferences": (

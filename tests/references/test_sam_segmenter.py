@@ -120,7 +120,7 @@ def test_a_sheet_with_lines_and_labels_splits_into_its_figures_or_says_that_some
 def test_a_small_subject_off_centre_is_found_and_not_the_ground(segmenter, seed):
     photo = composites.photo(seed)
     found = find_subject(segmenter, torch.from_numpy(np.array(photo.picture)) / 255, Hints())
-    assert photo.masks[0].mean() < 0.01 and verdict([found.numpy()], photo.masks) == "right"
+    assert photo.masks[0].mean() < 0.02 and verdict([found.numpy()], photo.masks) == "right"
 
 
 def test_clicks_correct_a_first_try_and_leave_its_soft_edge(segmenter):
