@@ -18,8 +18,8 @@ from ..files import content_hash
 from .paths import PACK, cache, is_users_own
 
 CONSTRAINTS = PACK / "constraints.txt"
-PYTHON = (PACK / ".python-version").read_text(encoding="utf-8").strip()
-"""The environment's. It is the newest for which ComfyUI's kornia-rs is built."""
+PYTHON = "3.14"
+"""The environment's, as in .python-version. It is the newest for which ComfyUI's kornia-rs is built."""
 # Hundreds of megabytes of stock templates. The web UI, and the pack's own templates, work without them.
 SKIPPED = {"comfyui-workflow-templates"}
 # These wheels share one folder, so any serves, and a second would overwrite the first.

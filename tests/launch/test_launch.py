@@ -131,6 +131,7 @@ def test_an_environment_of_another_python_is_made_again(packages):
     settings.write_text(settings.read_text().replace(f"version = {environment.PYTHON}.", "version = 3.11."))
     (record := environment.folder() / "installed.txt").write_text("torch")
     environment.python()
+    assert (PACK / ".python-version").read_text().strip() == environment.PYTHON
     assert not record.exists() and f"version = {environment.PYTHON}." in settings.read_text()
 
 
