@@ -223,7 +223,10 @@ def test_a_new_sampler_has_the_familys_settings(family, said):
 def test_a_new_encode_references_has_the_models_size_and_tells_its_frame_rate():
     new = dict.fromkeys(("width", "height", "length"), 0)
     model, _, vae = SaberLoadDemo.execute().args
-    demo, skyreels = encode(model, [picture(1)], vae, **new), encode(load_family("skyreels"), [picture(1)], **new)
+    demo, skyreels = (
+        encode(model, [picture(1, (5, 30, 20, 41))], vae, **new),
+        encode(load_family("skyreels"), [picture(1)], **new),
+    )
     assert (demo.latent["samples"].shape[2:], demo.fps) == ((5, 24, 24), 8)
     assert (skyreels.latent["samples"].shape[2:], skyreels.fps) == ((31, 90, 160), 24)
 

@@ -182,5 +182,5 @@ def test_from_uncaptioned_edited_footage_to_an_adapter_that_learns_and_loads(mod
     with torch.inference_mode():
         model, _, vae = SaberLoadDemo.execute().args
         tuned = graph.with_lora(model, "demo_tuned")
-        results = [graph.sample(one, graph.encode(one, vae=vae)) for one in (model, tuned)]
+        results = [graph.sample(one, graph.encode(one, graph.pictures()[:1], vae)) for one in (model, tuned)]
     assert graph.gap(*results) > 1e-2

@@ -28,6 +28,7 @@ ROOM = {
     "SaberSaveCharacter": 150,
     "StringConcatenate": 120,
     "PrimitiveStringMultiline": 90,
+    "GetImageSize": 80,
     "SaberSampler": 300,
     "SaberLoadModel": 70,
     "MiniMaxH3ReferenceToVideo": 120,
