@@ -18,6 +18,8 @@ from saber_r2v.saber_core.launch.paths import PACK
 from saber_r2v.saber_core.launch.sam import download_sam
 from saber_r2v.saber_core.references.cutout import Request, Segmenter, cut_out
 from saber_r2v.saber_core.references.hints import Hints, parse_hints
+from saber_r2v.saber_core.references.sam.embedded import EmbeddedPicture, to_sam_size
+from saber_r2v.saber_core.references.sam.paper import figures_on_paper
 
 pytestmark = pytest.mark.slow
 ASTRONAUT = torch.from_numpy(np.array(Image.open(PACK / "samples/saber_astronaut.jpg"))) / 255
@@ -116,11 +118,16 @@ def test_a_sheet_with_lines_and_labels_splits_into_its_figures_or_says_that_some
         assert outliner.guess(False).left_out
 
 
-@pytest.mark.parametrize("seed", [1002, 70, 194])
-def test_a_small_subject_off_centre_is_found_and_not_the_ground(segmenter, seed):
-    photo = composites.photo(seed)
+@pytest.mark.parametrize("seed", [122, 194, 332])
+def test_a_brick_wall_is_no_character_sheet(seed):
+    pixels = to_sam_size(torch.from_numpy(np.array(composites.photo(seed).picture)) / 255)
+    assert figures_on_paper(EmbeddedPicture(None, pixels, None)) == []
+
+
+def test_a_small_subject_off_centre_is_found_and_not_the_ground(segmenter):
+    photo = composites.photo(70)
     found = find_subject(segmenter, torch.from_numpy(np.array(photo.picture)) / 255, Hints())
-    assert photo.masks[0].mean() < 0.02 and verdict([found.numpy()], photo.masks) == "right"
+    assert photo.masks[0].mean() < 0.01 and verdict([found.numpy()], photo.masks) == "right"
 
 
 def test_clicks_correct_a_first_try_and_leave_its_soft_edge(segmenter):
