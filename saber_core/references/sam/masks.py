@@ -38,7 +38,7 @@ def is_ground(logits: Tensor) -> Tensor:
     """`[..., h, w]` to bool `[...]`: whether each mask holds the bottom edge, and is low or mostly spans the frame."""
     masks = (logits > 0).float()
     top, bottom = _top_and_bottom(masks)
-    inset = min(EDGE_INSET, (masks.shape[-1] - 1) // 4)
+    inset = _inset(masks.shape[-1])
     rows, spans = masks.sum(-1), masks[..., inset] * masks[..., -1 - inset]
     is_a_band = (top < LEAST_EDGE) & ((rows * spans).sum(-1) > BAND * rows.sum(-1))
     return (bottom > 0.9) & ((_centre_share(logits) < 0.3) | is_a_band)
@@ -53,7 +53,7 @@ def is_scenery(logits: Tensor) -> Tensor:
 
 def _top_and_bottom(masks: Tensor) -> tuple[Tensor, Tensor]:
     """How much of those edges each mask holds."""
-    inset = min(EDGE_INSET, (masks.shape[-2] - 1) // 4)
+    inset = _inset(masks.shape[-2])
     return masks[..., inset, :].mean(-1), masks[..., -1 - inset, :].mean(-1)
 
 
@@ -67,9 +67,14 @@ def is_blank(logits: Tensor, detail: Tensor) -> Tensor:
     return (_edge_share(logits) > 0.5) & (detail[logits > 0].median() < BLANK)
 
 
+def _inset(length: int) -> int:
+    """How far in an edge is read, on a side of that many logits."""
+    return min(EDGE_INSET, (length - 1) // 4)
+
+
 def _edge_share(logits: Tensor) -> Tensor:
     """How much of the top, left and right edges each mask holds. Most portraits run off the bottom one."""
-    inset = min(EDGE_INSET, (min(logits.shape[-2:]) - 1) // 4)
+    inset = _inset(min(logits.shape[-2:]))
     masks = (logits > 0).float()
     return (masks[..., inset, :].mean(-1) + masks[..., inset].mean(-1) + masks[..., -1 - inset].mean(-1)) / 3
 
