@@ -18,6 +18,7 @@ from ..training.config import FIELDS, TrainConfig
 from ..training.index import read_index
 from ..training.index_writer import IndexWriter
 from ..training.parallel import start_processes
+from .training_flags import flag
 
 WIDTH, HEIGHT = 640, 368
 """The model is shown frames of about this area."""
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default=DEFAULT_MODEL, help="a hub name or a folder (default: %(default)s)")
     for name in ("min_frames", "workers"):
         words = f"{FIELDS[name].metadata['help']}, as for train (default: %(default)s)"
-        parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=FIELDS[name].default, help=words)
+        parser.add_argument(flag(name), type=int, default=FIELDS[name].default, help=words)
 
 
 def run(args: argparse.Namespace) -> int:
