@@ -29,8 +29,6 @@ class Subject:
     """`[SIZE, SIZE]` uint8"""
     skin: np.ndarray
     """`[SIZE, SIZE, 3]` front or, for one that can turn, `[SIZE, 2 * SIZE, 3]` front and back"""
-    upright: bool = False
-    """Whether its look says which way up it belongs."""
 
     def view(self, turn: float = 0.0) -> np.ndarray:
         """`[SIZE, SIZE, 4]`, from the front at 0 to the back at 1, and on to the front again."""
@@ -53,12 +51,11 @@ def draw_figure(rng: Generator, colour: str | None = None, two_sided: bool = Fal
     return replace(subject, outline=_limbed(rng) if kind < 0.75 else _squeezed(rng, subject.outline))
 
 
-def draw_upright(rng: Generator, colour: str | None = None, two_sided: bool = False) -> Subject:
+def draw_upright(rng: Generator) -> Subject:
     """As `draw_figure`, but the outline's right half mirrors its left, and mostly the skin's does too."""
-    subject = draw_figure(rng, colour, two_sided)
-    sides = np.hsplit(subject.skin, 1 + two_sided)
-    skin = np.hstack([_mirrored(side) for side in sides]) if rng.random() < 0.7 else subject.skin
-    return Subject(subject.colour, _mirrored(subject.outline), skin, upright=True)
+    subject = draw_figure(rng)
+    skin = _mirrored(subject.skin) if rng.random() < 0.7 else subject.skin
+    return Subject(subject.colour, _mirrored(subject.outline), skin)
 
 
 def draw_scene(rng: Generator, side: int) -> np.ndarray:
